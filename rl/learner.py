@@ -18,9 +18,8 @@ from baton.seeds import stream
 from baton.task import Group
 from rl.estimators import estimator_for
 from rl.loss import clipped_surrogate, k2, k3, with_value
-from rl.scoring import Item, Plan
+from rl.scoring import Item, Plan, Scorer, Scores
 
-Scores = list[Tensor]  # the log-probability of each term, for each micro-batch
 SUMS = ("loss", "kl", "clip_ratio", "entropy", "sampler_gap", "scored")
 
 
@@ -44,8 +43,10 @@ class RlLearner(Learner):
         # For a fresh batch's first update, that is the pass with the gradient, and costs nothing.
         updates = [self.plan(groups, step, update) for update in range(settings.updates)]
         with self.team.using(sampler):
+            score = Scorer()
             olds = [score(plans) if u or sampler else None for u, plans in enumerate(updates)]
         with self.team.using(self.reference):
+            score = Scorer()
             references = [score(plans) if settings.beta else None for plans in updates]
         totals: Counter[str] = Counter()
         for plans, old, reference in zip(updates, olds, references, strict=True):
@@ -89,7 +90,7 @@ class RlLearner(Learner):
     ) -> dict[str, float]:
         """Accumulate the gradient of one update, as a mean over the step's `tokens`."""
         settings, by_trace = self.config.rl, self.config.rl.estimator == "elbo"
-        current = cache(lambda: score(plans))
+        current = cache(lambda: Scorer()(plans))
         means = {
             name: _trace_means(plans, current(), other)
             for name, other in (("old", old), ("reference", reference))
@@ -113,11 +114,6 @@ class RlLearner(Learner):
             terms = torch.stack([kl, clipped, scored.entropy, gap, torch.ones_like(gap)])
             sums += torch.cat([loss[None], terms @ share]).detach()
         return dict(zip(SUMS, sums.tolist(), strict=True))
-
-
-@torch.no_grad()
-def score(plans: Sequence[Plan]) -> Scores:
-    return [plan.score().logp for plan in plans]
 
 
 def _trace_means(plans: Sequence[Plan], logp: Scores, other: Scores) -> Scores:

@@ -15,6 +15,8 @@ from baton.model.canvas import Canvas, predict, relayed
 from baton.model.head import log_probabilities
 from rl.estimators import Estimate, View
 
+Scores = list[Tensor]  # the log-probability of each term, for each micro-batch
+
 
 @dataclass(frozen=True)
 class Item:
@@ -50,8 +52,10 @@ class Plan:
     def __init__(self, carry: Carry, items: Sequence[Item], temperature: float, recompute: bool):
         self.carry, self.items = carry, items
         self.temperature, self.recompute = temperature, recompute
-        kept, self.history_of = distinct(_history_key(item.history) for item in items)
+        keys = [_history_key(item.history) for item in items]
+        kept, self.history_of = distinct(keys)
         self.histories = [items[index].history for index in kept]
+        self.key = tuple(keys[index] for index in kept)
 
         views, terms, first_term = [], [], 0
         for index, item in enumerate(items):
@@ -82,7 +86,13 @@ class Plan:
         carry, policy = self.carry, self.carry.policy
         with torch.set_grad_enabled(self.recompute and torch.is_grad_enabled()):
             state = carry.state(self.histories)
-        canvas = self._canvas(carry.for_task(state))
+        lengths = np.bincount(self.history_of, [item.chunk.length for item in self.items])
+        own = carry.own_losses(self.histories, state) @ policy.tensor(lengths.astype(np.float32))
+        return Scored(*self.read(state), own)
+
+    def read(self, state: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Each term's log-probability and entropy, given the state of each history."""
+        policy, canvas = self.carry.policy, self._canvas(self.carry.for_task(state))
         wanted = np.zeros_like(canvas.masked)
         at = self.rows, canvas.start + canvas.lead[self.rows] + self.at
         wanted[at] = True
@@ -94,9 +104,7 @@ class Plan:
             torch.zeros_like(self.weight).index_add(0, terms, part * shares)
             for part in (logp, entropy)
         )
-        lengths = np.bincount(self.history_of, [item.chunk.length for item in self.items])
-        own = carry.own_losses(self.histories, state) @ policy.tensor(lengths.astype(np.float32))
-        return Scored(logp, entropy, own)
+        return logp, entropy
 
     def _canvas(self, state: Tensor | None) -> Canvas:
         policy, views = self.carry.policy, [view for _, view in self.views]
@@ -127,6 +135,20 @@ class Plan:
         hides = view.masked & (not self.carry.policy.causal_block)
         seen = np.where(hides, -1, item.chunk.tokens)
         return self.history_of[index], item.prompt.tobytes(), seen.tobytes(), view.masked.tobytes()
+
+
+class Scorer:
+    """Scores under weights that stay fixed, so each state is written once for all the updates."""
+
+    def __init__(self) -> None:
+        self.states: dict[Hashable, Tensor | None] = {}
+
+    @torch.no_grad()
+    def __call__(self, plans: Sequence[Plan]) -> Scores:
+        for plan in plans:
+            if plan.key not in self.states:
+                self.states[plan.key] = plan.carry.state(plan.histories)
+        return [plan.read(self.states[plan.key])[0] for plan in plans]
 
 
 def _history_key(history: History) -> Hashable:

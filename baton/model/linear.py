@@ -13,6 +13,11 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
+def _over_rows(a: Tensor, b: Tensor) -> Tensor:
+    """`a.T @ b`. oneDNN copies its first factor to transpose it, so the narrower goes first."""
+    return _product(a.T, b.T) if a.shape[1] <= b.shape[1] else _product(b.T, a.T).T
+
+
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -22,11 +27,11 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
-        rows = grads[0].flatten(0, -2)
+        x, rows = x.flatten(0, -2), grads[0].flatten(0, -2)
         for_x, for_weight, for_bias = ctx.needs_input_grad
         return (
-            _product(grads[0], weight.T.contiguous()) if for_x else None,
-            _product(rows.T.contiguous(), x.flatten(0, -2).T) if for_weight else None,
+            _product(grads[0], weight.T) if for_x else None,
+            _over_rows(rows, x) if for_weight else None,
             rows.sum(0) if for_bias else None,
         )
 

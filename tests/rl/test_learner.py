@@ -16,9 +16,9 @@ from baton.run.worker import Worker
 from baton.task import Grade, Group, Task
 from benchmarks import plain
 from envs.base import Env
-from rl.learner import RlLearner, score
+from rl.learner import RlLearner
 from rl.loss import clipped_surrogate, k3
-from rl.scoring import Plan
+from rl.scoring import Plan, Scorer
 from tests.support import FAMILIES, generate, settings
 
 KINDS = ("none", "context", "text", "registers", "memory", "relay", "registers+relay")
@@ -50,6 +50,10 @@ def sample_groups(learner, prompts=PROMPTS):
         grades = [Grade(zlib.crc32(t.ids.tobytes()) / 2**32, {}, None) for t in traces]
         groups.append(Group(Task(""), traces, grades))
     return groups
+
+
+def score(plans):
+    return Scorer()(plans)
 
 
 def gradient(learner, groups, old=None):
@@ -118,6 +122,17 @@ def test_reward_does_not_reach_a_detached_write(kind, options, writes):
     for plan in learner.plan(sample_groups(learner), 0, 0):
         plan.score().logp.sum().backward()
     assert all(state.grad is None for _, state in writes)
+
+
+def test_fixed_weights_write_each_state_once_for_all_updates(monkeypatch):
+    learner, written, write = learner_for(), [], Registers.write
+    groups = sample_groups(learner)
+    updates = [learner.plan(groups, 0, update) for update in range(3)]
+    wanted = [[plan.score().logp for plan in plans] for plans in updates]
+    monkeypatch.setattr(Registers, "write", lambda c, h: written.extend(h) or write(c, h))
+    scorer = Scorer()
+    assert_close([scorer(plans) for plans in updates], wanted, atol=1e-5, rtol=0)
+    assert len(written) == 2 * 3 * 2  # groups, traces, and chunks after the first
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
