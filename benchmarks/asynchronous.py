@@ -9,6 +9,7 @@ from rl import api
 
 STALENESS = (0, 1, 2)
 LATENCY = 0.5  # seconds a call, as of a judge
+SEEDS = range(6)  # three are too few to tell a loss of a point or two from luck
 
 
 def slow(completions, **_):
@@ -16,20 +17,23 @@ def slow(completions, **_):
     return [None] * len(completions)
 
 
-def cell(staleness, seed):
+def cell(seed):
     """Placement does not change a run, so accuracy is measured in one process, with no delay."""
-    warm = run(api.fine_tune, "countdown", "countdown-warm", seed)
-    settings = {"model": warm["model"], "rollout.max_staleness": staleness}
-    return run(api.train, "countdown", f"countdown-stale{staleness}", seed, **settings)
+    warm, result = run(api.fine_tune, "countdown", "countdown-warm", seed), {}
+    for steps in STALENESS:
+        settings = {"model": warm["model"], "rollout.max_staleness": steps}
+        result[steps] = run(api.train, "countdown", f"countdown-stale{steps}", seed, **settings)
+    return result
 
 
 if __name__ == "__main__":
-    found, rows = over_seeds(cell, [(steps,) for steps in STALENESS]), []
-    for (staleness,), runs in found.items():
+    (found,), rows = over_seeds(cell, [()], SEEDS).values(), []
+    for staleness, runs in found.items():
         rollout = {"max_staleness": staleness, "reward_workers": len(STALENESS)}
-        settings = {"model": runs["model"][0], "rl.steps": 30, "eval.examples": 8}
+        settings = {"model": runs[0]["model"], "rl.steps": 30, "eval.examples": 8}
         times = step_times(
             api.train, "countdown", rewards=["correct", slow], rollout=rollout, **settings
         )
-        rows.append([staleness, f"{sum(times) / len(times):.2f}", spread(runs["accuracy_after"])])
+        accuracy = spread([summary["accuracy_after"] for summary in runs])
+        rows.append([staleness, f"{sum(times) / len(times):.2f}", accuracy])
     show(["`rollout.max_staleness`", "Seconds a step", "Accuracy, %"], rows)

@@ -10,7 +10,7 @@ from baton.carry import History
 from baton.model import canvas
 from benchmarks import plain
 from benchmarks.table import show
-from benchmarks.workload import Shape, arguments, limit, load, peak, prompt, stock, timed
+from benchmarks.workload import Shape, arguments, limit, load, peak, prompt, ratio, stock, timed
 
 DREAM = (("model_type", "Dream"), ("num_key_value_heads", 1))
 FAST_DLLM = (("model_type", "Fast_dLLM_Qwen"), ("num_key_value_heads", 1), ("bd_size", 32))
@@ -80,35 +80,33 @@ def shapes(shape):
 
 
 def lengths(shape):
-    def per_token(kind, tokens, runs=1):
+    def decoding(kind, tokens, runs=1):
         model = load(shape, kind, cache="dual", chunk_size=128, max_chunks=tokens // 128)
-        seconds, _ = timed(lambda: [model.generate(prompt(128)) for _ in range(runs)])
-        return 1000 * seconds / tokens / runs
+        return lambda: [model.generate(prompt(128)) for _ in range(runs)]
 
-    # The same number of tokens each, taking turns, so that the machine's moods affect both.
-    rounds = [(per_token("registers", 256, 16), per_token("registers", 4096)) for _ in range(3)]
-    short, long = np.min(rounds, axis=0)
-    print(f"\n`registers` take {short:.2f} ms a token over 256 tokens, and {long:.2f} over 4,096.")
+    flat = ratio(decoding("registers", 4096), decoding("registers", 256, runs=16), 5)
+    rows = [["`registers` over 4,096 tokens, against over 256", f"{flat:.2f}×"]]
     for tokens in (2048, 3584):
-        ratio = per_token("context", tokens) / per_token("registers", tokens)
-        print(f"Over {tokens:,}, `context` takes {ratio:.1f}× as long.")
+        slower = ratio(decoding("context", tokens), decoding("registers", tokens), 1)
+        rows.append([f"`context` against `registers`, over {tokens:,}", f"{slower:.1f}×"])
+    show(["Time a token", "Ratio"], rows)
 
 
+@torch.no_grad()
 def carries(shape):
-    models = {kind: load(shape, kind, cache="dual", chunk_size=64) for kind in ("none", "relay")}
-    seconds = {kind: [] for kind in models}
-    for kind in list(models) * 5:
-        seconds[kind].append(timed(lambda k=kind: models[k].generate(prompt(128), samples=8))[0])
-    carry, ids = load(shape, "registers").engine.carry, np.arange(128)
-    with torch.no_grad():
-        write, _ = timed(lambda: carry.state([History(ids, [ids[:64]])] * 8), 10)
+    def decoding(kind):
+        model = load(shape, kind, cache="dual", chunk_size=64)
+        return lambda: model.generate(prompt(128), samples=8)
+
+    def full_pass():
         whole = canvas.Canvas.of(carry.policy, [np.arange(132)] * 8, [ids[:64]] * 8)
-        full, _ = timed(lambda: canvas.predict(carry.policy, whole, whole.window), 10)
-    relay = min(seconds["relay"]) / min(seconds["none"]) - 1
-    show(
-        ["Carry", "Overhead"],
-        [["a write", f"{write / full:.2f} full passes"], ["a relay", f"{relay:+.1%}"]],
-    )
+        canvas.predict(carry.policy, whole, whole.window)
+
+    carry, ids = load(shape, "registers").engine.carry, np.arange(128)
+    write = ratio(lambda: carry.state([History(ids, [ids[:64]])] * 8), full_pass, 50)
+    relay = ratio(decoding("relay"), decoding("none"), 15) - 1
+    rows = [["a write", f"{write:.2f} full passes"], ["a relay", f"{relay:+.1%}"]]
+    show(["Carry", "Overhead"], rows)
 
 
 def padding(shape):

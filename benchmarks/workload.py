@@ -98,6 +98,12 @@ def timed(work, repeats=1):
     return min(seconds), result
 
 
+def ratio(work, other, rounds):
+    """`work`'s time over `other`'s. A machine's speed drifts, so `other` runs before and after."""
+    seconds = np.array([timed(each)[0] for each in [other, work] * rounds + [other]])
+    return np.median(2 * seconds[1::2] / (seconds[:-1:2] + seconds[2::2]))
+
+
 @cache
 @torch.no_grad()
 def peak():
