@@ -37,3 +37,4 @@ if __name__ == "__main__":
         accuracy = spread([summary["accuracy_after"] for summary in runs])
         rows.append([staleness, f"{sum(times) / len(times):.2f}", accuracy])
     show(["`rollout.max_staleness`", "Seconds a step", "Accuracy, %"], rows)
+    print(f"\nThe warm starts score {spread([summary['accuracy_before'] for summary in runs])}%.")
