@@ -9,7 +9,11 @@ from pathlib import Path
 # through here first, so this is where the names are claimed. Both packages' top levels are empty.
 sys.path.insert(0, str(Path(__file__).parent.parent))
 try:
-    importlib.import_module("rewards")
-    importlib.import_module("envs")
+    for name in ("rewards", "envs"):
+        if not hasattr(importlib.import_module(name), "__path__"):
+            raise ImportError(
+                f"Your {name}.py was imported under the name of one of Baton's packages. Rename "
+                f'it to my_{name}.py, or leave the import out and pass "{name}.py:NAME".'
+            )
 finally:
     del sys.path[0]

@@ -3,6 +3,7 @@
 from baton.config import Config, EnvChoice
 from baton.run.paths import anchor
 from baton.run.stage import Subject
+from envs.base import fingerprint
 from envs.grading import Grading
 from envs.registry import EnvHandle
 from envs.splits import Splits
@@ -25,7 +26,11 @@ def subject(grading: Grading, splits: Splits, gradable: bool = True) -> Subject:
     env, gradable = grading.handle.env, gradable and bool(grading.weights)
     longest, test = splits.longest, splits.reported
     validation = splits.validation if gradable and grading.config.eval.every else []
-    return Subject(test if gradable else [], validation, longest, env.stop)
+    digests = {
+        "test tasks": fingerprint(sorted(repr((task.prompt, task.columns)) for task in test)),
+        "reward code": fingerprint([repr(plugin.sources) for plugin in grading.plugins.values()]),
+    }
+    return Subject(test if gradable else [], validation, longest, env.stop, digests)
 
 
 def _anchor_spec(spec: str) -> str:

@@ -39,21 +39,28 @@ class Batch:
             for prompt, text in zip(prompts, self.texts, strict=True)
         ]
         names = {name for task in self.tasks for name in task.columns}
-        return {name: [task.columns.get(name) for task in self.tasks] for name in names} | {
-            "prompts": prompts,
-            "completions": completions,
-            "completion_ids": list(self.ids),
-            "trainer_state": SimpleNamespace(global_step=self.step, max_steps=self.max_steps),
-            "log_metric": lambda name, value: self.logged.update({name: float(value)}),
-            "log_extra": lambda column, values: None,
-        }
+        columns = {name: [task.columns.get(name) for task in self.tasks] for name in sorted(names)}
+        lower_case = {name.lower(): values for name, values in columns.items()}
+        return (
+            lower_case
+            | columns
+            | {
+                "prompts": prompts,
+                "completions": completions,
+                "completion_ids": list(self.ids),
+                "trainer_state": SimpleNamespace(global_step=self.step, max_steps=self.max_steps),
+                "log_metric": lambda name, value: self.logged.update({name: float(value)}),
+                "log_extra": lambda column, values: None,
+            }
+        )
 
 
 def call(name: str, function: Callable[..., Any], batch: Batch) -> Scores:
     """One score for each completion, or None where the reward does not apply."""
     from_trl = (getattr(function, "__module__", None) or "").startswith("trl.")
+    arguments = batch.arguments(conversational=from_trl)
     try:
-        result = function(**batch.arguments(conversational=from_trl))
+        result = function(**arguments)
         if inspect.iscoroutine(result):
             with ThreadPoolExecutor(1) as thread:  # the caller may be inside an event loop
                 result = thread.submit(asyncio.run, result).result()
@@ -61,6 +68,8 @@ def call(name: str, function: Callable[..., Any], batch: Batch) -> Scores:
         raise
     except (Exception, SystemExit) as error:
         hint = " It must accept **kwargs." if "unexpected keyword" in str(error) else ""
+        if isinstance(error, KeyError) or "required positional argument" in str(error):
+            hint = f" Its keywords are {', '.join(arguments)}."
         raise UserError(f"The reward {name} raised {describe(error)}.{hint}") from error
 
     result = result.tolist() if hasattr(result, "tolist") else result

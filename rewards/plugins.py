@@ -43,6 +43,7 @@ class Given:
     """A function that was handed over in Python. Ray pickles a notebook's functions by value."""
 
     function: Any
+    sources: dict[str, bytes] = field(default_factory=dict)
 
     def load(self) -> Any:
         return self.function

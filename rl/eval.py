@@ -14,7 +14,8 @@ from baton.run.directory import EVALUATIONS, REPORT, flatten, is_run, locked
 from baton.run.evaluation import sample_rows, summarise
 from baton.run.paths import output_folder
 from baton.run.pool import Pool
-from baton.run.settings import resolve
+from baton.run.settings import read_recipe, resolve
+from baton.run.terminal import note
 from envs.setup import open_env
 from envs.splits import Splits
 from rl.diagnostics import probes
@@ -39,6 +40,7 @@ def evaluate(
     file = _claim(output_folder(results, recipe)) if results else None
     launch.stay_in_process(config, given)
     grading = open_env(config).required()
+    _note_training_data(Path(config.model), config.eval.data)
     env = grading.handle.env
     tasks = Splits(env, config, list(filter(None, [config.rl.data]))).reported
 
@@ -70,6 +72,16 @@ def main() -> Iterator[str]:
     yield from [json.dumps(summary)] if asked.json else _lines(summary)
 
 
+def _note_training_data(model: Path, data: str | None) -> None:
+    for run in filter(is_run, model.parents[:2]):
+        stored = flatten(read_recipe(str(run / "config.yaml")))
+        if data and data in (stored["rl.data"], *stored["sft.data"]):
+            note(
+                f"This model was trained on {data}. For its held-out tasks alone, give "
+                f"{run / 'config.yaml'} as the recipe, and no --data."
+            )
+
+
 def _add_to_report(model: Path, recipe: str, given: Json, summary: Json) -> None:
     """If the model is a finished run's own, and that run is free to be written to."""
     run = model.parent
@@ -78,7 +90,11 @@ def _add_to_report(model: Path, recipe: str, given: Json, summary: Json) -> None
 
     from baton.report.page import render
 
-    options = [f"--{name} {value}" for name, value in flatten(given).items() if name != "model"]
+    options = [
+        f"--{name} {' '.join(map(str, value)) if isinstance(value, list) else value}"
+        for name, value in flatten(given).items()
+        if name != "model"
+    ]
     with suppress(UserError, OSError), locked(run):
         row = {
             "step": read_json(run / "summary.json")["steps"],

@@ -13,7 +13,7 @@ from baton.run.settings import resolve
 from baton.run.terminal import printable
 from baton.seeds import stream
 from baton.task import Prompt, Task
-from envs.base import STOPPING_RULES, Env
+from envs.base import STOPPING_RULES, Env, read_prompt
 from envs.source import read_tasks
 
 WAVE = 256  # samples that are generated before any is printed
@@ -32,7 +32,10 @@ class Model:
 
     def generate(self, *prompts: Prompt, samples: int = 1, seed: int | None = None) -> list[Trace]:
         """`samples` traces for each prompt, in order. A prompt is text, or a list of messages."""
-        tasks = [Task(prompt, origin=f"Prompt {n}") for n, prompt in enumerate(prompts, 1)]
+        try:
+            tasks = [Task(read_prompt(p), origin=f"Prompt {n}") for n, p in enumerate(prompts, 1)]
+        except ValueError as error:
+            raise UserError(f"{error}. Give several prompts as generate(*prompts).") from None
         return list(self.traces(tasks, samples, self.config.seed if seed is None else seed))
 
     def traces(self, tasks: Iterable[Task], samples: int, seed: int) -> Iterator[Trace]:

@@ -28,13 +28,12 @@ def steps(stage: Stage, training_task: Callable[[int], Task]) -> Iterator[Json]:
     for step in range(stage.run.progress.step, settings.steps):
         began = time.monotonic()
         stage.publish(step)
-        while len(started) <= rollout.max_staleness and step + len(started) < settings.steps:
-            started.append(start(step + len(started)))
-        groups = pool.collect(started.popleft())
-        waited = time.monotonic() - began
-        metrics = rollout_metrics(groups) | stage.ask("learn", step, groups)
-
+        with stage.stopping.allowed():
+            while len(started) <= rollout.max_staleness and step + len(started) < settings.steps:
+                started.append(start(step + len(started)))
+            groups = pool.collect(started.popleft())
+        metrics = rollout_metrics(groups) | {"seconds/rollouts": time.monotonic() - began}
         watch.observe(step + 1, metrics)
         if step % STEPS_BETWEEN_SAMPLES == 0:
             stage.log_samples(step + 1, max(groups, key=lambda group: any(group.advantages)))
-        yield metrics | {"seconds/rollouts": waited}
+        yield metrics | stage.learn(step, groups)

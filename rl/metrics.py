@@ -53,7 +53,8 @@ class Watch:
                 "there is nothing to learn from. The tasks may be too hard or too easy, the "
                 "temperature too low, or the reward constant.",
             )
-        if self.best - reward > max(abs(self.best) / 2, metrics["reward_std"]):
+        noise = max(row["reward_std"] for row in self.recent)
+        if self.best - reward > max(abs(self.best) / 2, noise):
             self._say(
                 "collapse",
                 f"Step {step}: the reward has collapsed from {self.best:.3g} to {reward:.3g}. "

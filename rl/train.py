@@ -30,13 +30,15 @@ class RlJob:
         self.splits.training(0)
         self.warm_start = SftJob(config, grading) if config.model is None else None
 
-    def run(self, folder: Path) -> Json:
-        config, began = self.config, time.monotonic()
-        run = RunDirectory(folder, config, free=["rl.steps"])
+    def open(self, folder: Path) -> RunDirectory:
+        return RunDirectory(folder, self.config, free=["rl.steps"])
+
+    def run(self, run: RunDirectory) -> Json:
+        config, folder, began = self.config, run.path, time.monotonic()
         warm = folder / "warm_start"
         warm_run = self.warm_start.open(warm) if self.warm_start else None
         with connect(config) as cluster:
-            pool = Pool(cluster, config, self.grading, self.grading.handle.env.words())
+            pool = Pool(cluster, config, self.grading, self.grading.handle.env.words(), folder)
             if self.warm_start and warm_run:
                 if (
                     not (warm / "summary.json").exists()
@@ -55,8 +57,8 @@ class RlJob:
 def train(recipe: str, given: Json, command: str | None = None) -> Json:
     config = resolve(recipe, given)
     job = RlJob(config, open_env(config))
-    with launch.output(config, recipe, command) as folder:
-        return job.run(folder) | {"output": str(folder)}
+    with launch.output(config, recipe, command, job.open) as run:
+        return job.run(run) | {"output": str(run.path)}
 
 
 def main() -> Iterator[str]:

@@ -31,15 +31,18 @@ class SftLearner(Learner):
 
     def learn(self, step: int, demonstrations: Sequence[Demonstration]) -> dict[str, float]:
         settings, examples = self.config.sft, self._prepare(demonstrations)
-        self.seen += len(examples)
-        losses = self._unrolled if settings.objective == "unrolled" else self._masked
-        total = 0.0
+        unrolled, total = settings.objective == "unrolled", 0.0
+        left: list[InProgress] = []
+        losses = self._unrolled(step, examples, left) if unrolled else self._masked(step, examples)
         with self.team.accumulating():
-            for loss in losses(step, examples):
+            for loss in losses:
                 (loss / settings.batch_size).backward()
                 total += loss.item() / settings.batch_size
-        metrics = self.totals({"loss": total}) | {"demonstrations": self.seen}
-        return metrics | self.optimizer.update(step)
+        metrics = self.totals({"loss": total}) | self.optimizer.update(step)
+        # Only now, so that a step which fails before its update leaves nothing changed.
+        self.seen += len(examples)
+        self.buffer = [entry for theirs in self.team.gather(left) for entry in theirs]
+        return metrics | {"demonstrations": self.seen}
 
     def _masked(self, step: int, examples: list[Example]) -> Iterator[torch.Tensor]:
         settings = self.config.sft
@@ -48,21 +51,23 @@ class SftLearner(Learner):
         for batch in self.micro_batches(mine):
             yield from chunk_losses(self.carry, batch, settings, self.config.seed, tied)
 
-    def _unrolled(self, step: int, examples: list[Example]) -> Iterator[torch.Tensor]:
-        entries, left = self.buffer + [InProgress(example) for example in examples], []
+    def _unrolled(
+        self, step: int, examples: list[Example], left: list[InProgress]
+    ) -> Iterator[torch.Tensor]:
+        """Adds the entries that are still unfinished to `left`."""
+        entries = self.buffer + [InProgress(example) for example in examples]
         for batch in self.micro_batches(self.team.share(entries)):
             loss, unfinished = unroll(self.carry, batch, self.config, step)
             left += unfinished
             yield loss
-        self.buffer = [entry for theirs in self.team.gather(left) for entry in theirs]
 
     def held_out_losses(self, demonstrations: Sequence[Demonstration]) -> dict[str, float]:
         with self.team.using():
             return held_out_losses(self.carry, self._prepare(demonstrations), self.config)
 
-    def save(self, folder: Path, stop: str, resumable: bool) -> None:
+    def save(self, folder: Path, stop: str, resumable: bool, earlier: Path | None) -> None:
         self.kept = {"seen": self.seen, "buffer": [entry.stored() for entry in self.buffer]}
-        super().save(folder, stop, resumable)
+        super().save(folder, stop, resumable, earlier)
 
     def _prepare(self, demonstrations: Sequence[Demonstration]) -> list[Example]:
         return [prepare(shown, self.carry, self.env, self.config) for shown in demonstrations]

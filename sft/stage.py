@@ -44,4 +44,4 @@ class SftJob:
 
     def _steps(self, stage: Stage) -> Iterator[Json]:
         for step in range(stage.run.progress.step, stage.steps):
-            yield stage.ask("learn", step, self.demonstrations.training(stage.ask("wanted")))
+            yield stage.learn(step, self.demonstrations.training(stage.ask("wanted")))

@@ -17,11 +17,9 @@ def train(recipe: str, given: Json, command: str | None = None) -> Json:
     launch.stay_in_process(config, given)
     grading = open_env(config)
     job = SftJob(config, grading)
-    with launch.output(config, recipe, command) as folder:
-        run = job.open(folder)
-        with connect(config) as cluster:
-            pool = Pool(cluster, config, grading, grading.handle.env.words())
-            return job.run(pool, run) | {"output": str(folder)}
+    with launch.output(config, recipe, command, job.open) as run, connect(config) as cluster:
+        pool = Pool(cluster, config, grading, grading.handle.env.words(), run.path)
+        return job.run(pool, run) | {"output": str(run.path)}
 
 
 def main() -> Iterator[str]:

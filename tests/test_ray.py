@@ -51,10 +51,11 @@ def held(gate, step):
 
 def test_dead_and_hung_workers_are_replaced_and_the_run_is_the_same(alone, tmp_path):
     run, options = tmp_path / "run", [*RUN, "--rollout.workers", 2, "--rollout.timeout", 20]
-    for step in (2, 5):
+    faults = {2: signal.SIGKILL, 4: signal.SIGTERM, 6: signal.SIGSTOP}
+    for step in faults:
         (tmp_path / f"hold-{step}").touch()
     with training(tmp_path, *options, "--output", run, env=os.environ | {"GATE": tmp_path}) as job:
-        for step, fault in ((2, signal.SIGKILL), (5, signal.SIGSTOP)):
+        for step, fault in faults.items():
             started = job.reach(run, step)
             for marker in tmp_path.glob("pid-*"):
                 marker.unlink()
@@ -72,20 +73,36 @@ def test_dead_and_hung_workers_are_replaced_and_the_run_is_the_same(alone, tmp_p
     assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
-def test_a_signal_saves_a_kill_loses_nothing_and_no_ray_is_left(alone, tmp_path):
+def test_signals_save_kills_lose_nothing_and_no_ray_is_left(alone, tmp_path):
+    def ctrl_c(job):
+        os.killpg(job.process.pid, signal.SIGINT)  # it reaches Ray's processes too
+        assert job.result().status == 130 and "saved step 1" in job.result().err
+
+    def terminate_everything(job):
+        for each in job.descendants():
+            each.terminate()
+        time.sleep(2)  # for any that would die of it
+        job.process.terminate()
+        assert job.result().status == 130 and "saved step 3" in job.result().err
+
+    def kill_the_learner(job):
+        worker, hold = held(tmp_path, 5)
+        (learner,) = [p for p in job.descendants() if "RayHost" in p.name() and p != worker]
+        learner.kill()
+        hold.unlink()
+        job.result().refused("An actor was lost", "resumes")
+
     run = tmp_path / "run"
     options = [*RUN, "--rollout.workers", 1, "--output", run]
-    for step, fault in ((2, signal.SIGINT), (5, signal.SIGKILL)):
-        (hold := tmp_path / f"hold-{step}").touch()
+    faults = ctrl_c, terminate_everything, kill_the_learner, lambda job: job.process.kill()
+    for step, fault in zip((1, 3, 5, 7), faults, strict=True):
+        for marker in [*tmp_path.glob("pid-*"), *tmp_path.glob("hold-*")]:
+            marker.unlink()
+        (tmp_path / f"hold-{step}").touch()
         with training(tmp_path, *options, env=os.environ | {"GATE": tmp_path}) as job:
-            job.reach(run, step)
-            if fault == signal.SIGINT:
-                held(tmp_path, step)
-                os.killpg(job.process.pid, fault)  # as Ctrl-C does, to Ray's processes too
-                hold.unlink()
-                assert job.result().status == 130 and "saved step 3" in job.result().err
-            else:
-                job.process.kill()
+            held(tmp_path, step)
+            job.descendants()
+            fault(job)
             until(lambda job=job: not job.descendants(), 30)
     command("rl.train", *options, "--rollout.workers", 0).ok()
     assert_same_run(run, alone)
@@ -193,6 +210,7 @@ def test_memory_stays_flat_over_2000_steps(tmp_path):
 
 def test_graders_and_their_time_limits_work_inside_actors(tmp_path):
     (tmp_path / "checks.py").write_text(
+        "import os\n"
         "from rewards.code import pass_fractions, read_problem\n"
         "from rewards.math import grade\n\n"
         "def known(completions, **_):\n"
@@ -200,8 +218,21 @@ def test_graders_and_their_time_limits_work_inside_actors(tmp_path):
         "    maths = grade(texts, ['2x'] * 2, seconds=2)\n"
         "    problem = read_problem({'tests': ['assert f() == 1']})\n"
         "    code = pass_fractions(['while 1: pass', 'f = lambda: 1'], [problem] * 2, seconds=2)\n"
-        "    return [maths + code == [0, 1, 0, 1]] * len(completions)\n"
+        "    no_gpu = os.environ['CUDA_VISIBLE_DEVICES'] == ''\n"
+        "    return [maths + code == [0, 1, 0, 1] and no_gpu] * len(completions)\n"
     )
     options = ["--rewards", f"{tmp_path}/checks.py:known", "--rollout.reward_workers", 1]
     options += ["--model", MODELS / "llada", "--eval.examples", 2, "--rollout.workers", 1]
     assert process("rl.eval", "toy-code", *options, "--json").json[0]["reward"] == 1
+
+
+@pytest.mark.soak
+def test_a_learner_that_freezes_ends_the_run_and_does_not_hang_it(tmp_path):
+    options = [*RUN, "--rollout.workers", 1, "--learner.count", 2, "--output", tmp_path / "run"]
+    (tmp_path / "hold-3").touch()
+    with training(tmp_path, *options, env=os.environ | {"GATE": tmp_path}) as job:
+        worker, hold = held(tmp_path, 3)
+        next(p for p in job.descendants() if "RayHost" in p.name() and p != worker).suspend()
+        hold.unlink()
+        job.result().refused("An actor was lost")
+        assert "after step 2 could not be saved" in job.result().err

@@ -42,7 +42,8 @@ def locate(model: str, patterns: list[str]) -> Path:
     if Path(model).is_dir():
         return Path(model)
     if model.startswith((".", "/")) or model.count("/") != 1:
-        raise UserError(f"There is no model folder {model}. Give a folder or a Hugging Face name.")
+        hint = _models_of(Path(model).parent) or " Give a folder or a Hugging Face name."
+        raise UserError(f"There is no model folder {model}.{hint}")
 
     from huggingface_hub import snapshot_download, utils
 
@@ -55,6 +56,12 @@ def locate(model: str, patterns: list[str]) -> Path:
         raise UserError(
             f"The model {model} is not a folder, and Hugging Face did not supply it: {reason}"
         ) from error
+
+
+def _models_of(run: Path) -> str:
+    """A sentence that points to a run's result, or if it has none yet, to its last checkpoint."""
+    found = [*sorted(run.glob("checkpoints/step-*")), *run.glob("model/")]
+    return f" Try {found[-1]}." if found else ""
 
 
 def read_json(path: Path) -> Json:
@@ -74,8 +81,9 @@ def check_format(stored: Json, path: Path) -> None:
 def read_card(model: str) -> Card:
     folder = locate(model, ["*.json"])
     if not (folder / "config.json").exists():
-        hint = f" Try {folder / 'model'}." if (folder / "model").is_dir() else ""
-        raise UserError(f"{model} is not a model folder: it has no config.json.{hint}")
+        raise UserError(
+            f"{model} is not a model folder: it has no config.json.{_models_of(folder)}"
+        )
     saved: Json = {}
     if (folder / SETTINGS_FILE).exists():
         saved = read_json(folder / SETTINGS_FILE)

@@ -29,8 +29,15 @@ def describe(config: Config, words: Sequence[str] = ()) -> tuple[Json, Any]:
     return read_card(str(folder)).published, storage.read_tokenizer(folder)
 
 
-def load_policy(config: Config, words: Sequence[str] = (), *, training: bool = False) -> Policy:
-    """The same settings give the same policy in any process."""
+def load_policy(
+    config: Config,
+    words: Sequence[str] = (),
+    checkpoint: Path | None = None,
+    *,
+    training: bool = False,
+) -> Policy:
+    """The same settings give the same policy in any process. A checkpoint replaces the model."""
+    config = config.model_copy(update={"model": str(checkpoint)}) if checkpoint else config
     published, tokenizer = describe(config, words)
     folder = locate(config.model, ["*.json", "*.safetensors"]) if config.model else None
     from_scratch = folder is None or read_card(str(folder)).saved.get("from_scratch", False)

@@ -1,6 +1,7 @@
 """Read and write model folders in their family's published layout, running none of their code."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -85,17 +86,25 @@ def read_companions(folder: Path) -> dict[str, bytes]:
 
 
 def save_policy(
-    policy: Policy, folder: Path, config: Config, stop: str, tensors: dict[str, Tensor]
+    policy: Policy,
+    folder: Path,
+    config: Config,
+    stop: str,
+    tensors: dict[str, Tensor],
+    base: Path | None = None,
 ) -> None:
-    """Write a folder that `--model` takes, with the settings that the model brings along."""
+    """Write a folder that `--model` takes, with the settings that the model brings along.
+
+    With `base`, a saved model that has the same frozen weights, `tensors` is only the adapter.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    if policy.model.config.tie_word_embeddings:
-        del tensors["lm_head.weight"]
-    if adapter := {name: tensors.pop(name) for name in list(tensors) if ".lora_" in name}:
-        save_file(adapter, folder / ADAPTER_FILE)
-    rename = family_of(policy.published).to_published
-    tensors = {rename(name.replace(".base_layer", "")): tensor for name, tensor in tensors.items()}
-    save_torch_state_dict(tensors, folder, max_shard_size=SHARD_SIZE, metadata={"format": "pt"})
+    if adapter := any(".lora_" in name for name in tensors):
+        save_file({name: tensors[name] for name in policy.trainable()}, folder / ADAPTER_FILE)
+    if base:
+        for path in base.glob("model*.safetensors*"):
+            _share(path, folder / path.name)
+    else:
+        _save_published(policy, folder, tensors)
     for name, original in policy.companions.items():
         (folder / name).write_bytes(original)
     if not policy.companions:
@@ -109,3 +118,20 @@ def save_policy(
     } | ({"lora": config.lora.model_dump()} if adapter else {})
     for name, content in (("config.json", policy.published), (SETTINGS_FILE, settings)):
         (folder / name).write_text(json.dumps(content, indent=2) + "\n")
+
+
+def _save_published(policy: Policy, folder: Path, tensors: dict[str, Tensor]) -> None:
+    rename, tied = family_of(policy.published).to_published, policy.model.config.tie_word_embeddings
+    published = {
+        rename(name.replace(".base_layer", "")): tensor
+        for name, tensor in tensors.items()
+        if ".lora_" not in name and not (tied and name == "lm_head.weight")
+    }
+    save_torch_state_dict(published, folder, max_shard_size=SHARD_SIZE, metadata={"format": "pt"})
+
+
+def _share(original: Path, path: Path) -> None:
+    try:
+        path.hardlink_to(original)
+    except OSError:  # a mounted bucket has no hard links
+        shutil.copyfile(original, path)

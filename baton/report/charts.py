@@ -16,6 +16,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 MOST_POINTS = 100  # on a line; neighbouring steps are averaged
 CURVES = {
     "reward": "Reward",
+    "validation/reward": "Validation reward",
     "kl": "KL to the reference",
     "completions/mean_length": "Completion length",
     "entropy": "Entropy",
@@ -54,7 +55,7 @@ def _chart(draw: Draw, records: Sequence[Record]) -> str:
 def _curve(name: str) -> Draw:
     def draw(axes: Any, record: Record, number: int) -> None:
         points = np.array(record.series(name)).reshape(-1, 2)
-        if points[:, 1].round(6).any():  # the KL, for one, is zero where it is not measured
+        if len(points) and (name != "kl" or points[:, 1].round(6).any()):  # or it is not measured
             size = -(-len(points) // MOST_POINTS)
             runs = np.split(points, range(size, len(points), size))
             steps, values = np.array([run.mean(0) for run in runs]).T
@@ -66,10 +67,10 @@ def _curve(name: str) -> Draw:
 def _accuracy(axes: Any, record: Record, number: int) -> None:
     """Dots for the test tasks, before and after, and a band for the validation tasks."""
     summary = record.summary
-    if summary.get("accuracy_after") is not None:
-        ends = [0, summary["steps"]], [summary["accuracy_before"], summary["accuracy_after"]]
-        axes.plot(*ends, "o:", color=colour(number))
-        for step, result in ((0, summary["before"]), (summary["steps"], summary["after"])):
+    ends = ((0, summary["before"]), (summary["steps"], summary["after"])) if summary else ()
+    if known := {step: result for step, result in ends if result["accuracy"] is not None}:
+        axes.plot(list(known), [r["accuracy"] for r in known.values()], "o:", color=colour(number))
+        for step, result in known.items():
             axes.plot([step] * 2, result["interval"], color=colour(number), marker="_")
     if points := record.series("validation/accuracy"):
         counts = dict(record.series("validation/examples"))

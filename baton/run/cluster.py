@@ -3,7 +3,9 @@
 import logging
 import os
 import secrets
+import signal
 import socket
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -31,6 +33,10 @@ def submitted() -> bool:
     return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
 
 
+class ActorLost(UserError):
+    """It died, or could not be reached."""
+
+
 class Host:
     """Builds its object at the first call, so that a failure reaches the caller as itself."""
 
@@ -48,6 +54,18 @@ class Host:
 
     def call(self, method: str, *arguments: Any) -> Any:
         return getattr(self.inner, method)(*arguments)
+
+
+class RayHost(Host):
+    """A host with a process of its own."""
+
+    def __init__(self, stateless: bool, has_gpu: bool, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        # On SIGTERM a learner stays, to save. Any other actor dies and is replaced.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL if stateless else signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+        if not has_gpu:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Ray would let it see them all
 
     def start(self) -> None:
         _ = self.inner
@@ -108,9 +126,11 @@ class RayCluster(Cluster):
             num_gpus=request["GPU"],
             max_restarts=-1 if stateless else 0,
             max_task_retries=MOST_RETRIES if stateless else 0,
-        )(Host)
+        )(RayHost)
         options = self.threads.get(role), sharers if role in self.threads else 0
-        handles = [kind.remote(build, *options) for build in builders]
+        handles = [
+            kind.remote(stateless, request["GPU"] > 0, build, *options) for build in builders
+        ]
         placed = [handle.__ray_ready__.remote() for handle in handles]
         for handle in handles:
             handle.start.remote()
@@ -126,7 +146,7 @@ class RayCluster(Cluster):
                 raise error.cause from None
             raise
         except self.ray.exceptions.RayError as error:
-            raise UserError(
+            raise ActorLost(
                 "An actor was lost, often for lack of memory. The same command resumes the run. "
                 f"Ray says: {error}"
             ) from None
@@ -156,18 +176,18 @@ def connect(config: Config, training: bool = True) -> Iterator[Cluster]:
         yield Cluster(config)
         return
     with ExitStack() as stack:
-        ray = _join() if submitted() else _start_locally(stack)
-        stack.callback(ray.shutdown)
+        ray = _join(stack) if submitted() else _start_locally(stack)
         yield RayCluster(config, ray, config.learner.count * training)
 
 
-def _join() -> Any:
+def _join(stack: ExitStack) -> Any:
     import ray
 
     try:
         ray.init(logging_level=logging.ERROR)
     except ConnectionError as error:
         raise UserError(f"Cannot join the Ray cluster in RAY_ADDRESS: {error}") from error
+    stack.callback(ray.shutdown)
     return ray
 
 
@@ -195,8 +215,21 @@ def _start_locally(stack: ExitStack) -> Any:
     with (
         mock.patch("ray._private.node.Node.start_api_server"),
         mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        _children_ignore_sigterm(),
     ):
         ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR)
-    # After a SIGKILL, Ray's agents would spend a minute trying to report it.
-    stack.enter_context(reaper.watch({*psutil.Process().children(recursive=True)} - {*before}))
+        # After a SIGKILL, Ray's agents would spend a minute trying to report it.
+        stack.enter_context(reaper.watch({*psutil.Process().children(recursive=True)} - {*before}))
+    # Ray would give each of its processes a second to answer the SIGTERM that it ignores.
+    stack.callback(mock.patch("subprocess.Popen.terminate", subprocess.Popen.kill)(ray.shutdown))
     return ray
+
+
+@contextmanager
+def _children_ignore_sigterm() -> Iterator[None]:
+    """`timeout`, systemd and Slurm signal every process, and saving needs Ray's to stay."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

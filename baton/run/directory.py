@@ -6,7 +6,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import yaml
@@ -16,6 +16,7 @@ from baton.config import Config
 from baton.errors import UserError
 from baton.model.card import FORMAT, check_format, read_json
 from baton.model.family import Json
+from baton.run.paths import checkpoint_name, checkpoints, latest_checkpoint, step_of
 from baton.run.settings import resolve_without_model
 
 LOGS = ("metrics.jsonl", "samples.jsonl")
@@ -44,6 +45,7 @@ class Progress:
     before: Json | None = None  # the evaluation at step 0
     best_step: int | None = None  # by validation
     best_score: float | None = None
+    digests: dict[str, int] = field(default_factory=dict)  # of what those scores were measured by
 
 
 def is_run(folder: Path) -> bool:
@@ -56,8 +58,9 @@ def locked(folder: Path) -> Iterator[None]:
     lock = FileLock(folder / ".lock", blocking=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        visible = [path for path in folder.iterdir() if not path.name.startswith(".")]
-        if visible and not is_run(folder):
+        # A run that ended as it began may have left an empty `checkpoints`.
+        held = (path for path in folder.glob("[!.]*") if not path.is_dir() or any(path.iterdir()))
+        if not is_run(folder) and any(held):
             raise UserError(f"{folder} holds files and is not a run. Choose another --output.")
         lock.acquire()
     except Timeout:
@@ -85,16 +88,14 @@ class RunDirectory:
             self.progress = Progress(**{k: v for k, v in state.items() if k != "format"})
 
     @property
-    def checkpoints(self) -> list[Path]:
-        return sorted(self.path.glob("checkpoints/step-*"), key=_step_of)
-
-    @property
     def latest(self) -> Path | None:
-        return next(reversed(self.checkpoints), None)
+        return latest_checkpoint(self.path)
 
     def _refuse_changes(self, stored: Path, free: tuple[str, ...]) -> None:
         old = flatten(resolve_without_model(str(stored), {}).model_dump())
         new = flatten(self.config.model_dump())
+        if new["model"] and old["model"] == os.path.abspath(new["model"]):  # noqa: PTH100
+            self.config.model = new["model"] = old["model"]  # a folder that has since gone
         changes = [
             f"{name} was {old.get(name)!r} and is now {new.get(name)!r}"
             for name in old | new
@@ -138,14 +139,14 @@ class RunDirectory:
     @contextmanager
     def checkpoint(self) -> Iterator[Path]:
         """Yields the folder for the learner to fill."""
-        with self.staging(f"checkpoints/step-{self.progress.step:06d}") as partial:
+        with self.staging(checkpoint_name(self.progress.step)) as partial:
             partial.mkdir()
             yield partial
             state = {"format": FORMAT} | asdict(self.progress)
             (partial / "progress.json").write_text(json.dumps(state))
             _flush(self.path / name for name in LOGS)
-        for old in self.checkpoints[: -self.config.checkpoint.keep]:
-            if _step_of(old) != self.progress.best_step:
+        for old in checkpoints(self.path)[: -self.config.checkpoint.keep]:
+            if step_of(old) != self.progress.best_step:
                 self._discard(old)
 
     @contextmanager
@@ -177,10 +178,6 @@ class RunDirectory:
             raise UserError(
                 f"Cannot write to {self.path}: {error}. Earlier checkpoints are intact."
             ) from error
-
-
-def _step_of(checkpoint: Path) -> int:
-    return int(checkpoint.name.removeprefix("step-"))
 
 
 def flatten(settings: Json) -> Json:

@@ -2,15 +2,15 @@
 
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from baton.config import Config
 from baton.model.family import Json
 from baton.run.cluster import submitted
-from baton.run.directory import REPORT, locked
-from baton.run.paths import output_folder
+from baton.run.directory import REPORT, RunDirectory, locked
+from baton.run.paths import checkpoint_name, output_folder
 from baton.run.terminal import note, printable
 
 
@@ -21,30 +21,38 @@ def stay_in_process(config: Config, given: Json) -> None:
 
 
 @contextmanager
-def output(config: Config, recipe: str, command: str | None) -> Iterator[Path]:
+def output(
+    config: Config, recipe: str, command: str | None, open_run: Callable[[Path], RunDirectory]
+) -> Iterator[RunDirectory]:
     """Hold the run directory. For a `command` that was typed, say how to resume it."""
     folder = output_folder(config.output, recipe)
     with locked(folder):
-        note(f"Writing to {folder}")
+        run = open_run(folder)
+        step = run.progress.step
+        note(f"Resuming {folder} after step {step}" if step else f"Writing to {folder}")
         if command:
             again = [*sys.argv[1:], *(["--output", str(folder)] if config.output is None else [])]
             note(f"To resume: python -m {command} {shlex.join(again)}")
-        yield folder
+        yield run
 
 
 def closing_lines(summary: Json) -> Iterator[str]:
     before, after, folder = summary["before"], summary["after"], Path(summary["output"])
     yield ""
-    if after["accuracy"] is not None:
-        change = f"{before['accuracy']:.1%} before, {after['accuracy']:.1%} after"
-        yield f"Accuracy on {after['examples']} held-out tasks: {change}"
-    for name, label in (("reward", "Mean reward"), ("loss", "Held-out loss")):
+    for name, label, form in (
+        ("accuracy", f"Accuracy on {after['examples']} held-out tasks", ".1%"),
+        ("reward", "Mean reward", ".3f"),
+        ("loss", "Held-out loss", ".3f"),
+    ):
         if after.get(name) is not None:
-            yield f"{label}: {before[name]:.3f} before, {after[name]:.3f} after"
+            earlier = "" if before.get(name) is None else f"{before[name]:{form}} before, "
+            yield f"{label}: {earlier}{after[name]:{form}} after"
     for example in summary["samples"][:1]:
         yield f"\n{'A solved task' if example['correct'] else 'A sample'}, chunk by chunk:"
         yield printable(f"  prompt   {example['prompt']}")
         for number, text in enumerate(example["chunks"], 1):
             yield printable(f"  chunk {number}  {text}")
     yield f"\nThe model is in {folder / 'model'}"
+    if summary["best_step"]:
+        yield f"The best by validation is in {folder / checkpoint_name(summary['best_step'])}"
     yield f"The report is {folder / REPORT}, beside the settings, metrics and checkpoints"

@@ -38,8 +38,7 @@ class Learner:
         seat: Seat,
     ) -> None:
         self.config = config
-        source = config.model_copy(update={"model": str(checkpoint)}) if checkpoint else config
-        self.policy = load_policy(source, words, training=True)
+        self.policy = load_policy(config, words, checkpoint, training=True)
         self.carry = make_carry(self.policy, config.carry)
         self.team = form_team(self.policy, seat, config.learner.fsdp)
         self.optimizer = Optimizer(self.policy.trainable(), settings)
@@ -69,12 +68,17 @@ class Learner:
         with self.team.using():
             return [replay(self.carry, trace) for trace in traces]
 
-    def save(self, folder: Path, stop: str, resumable: bool) -> None:
-        whole = self._whole(self.policy.model.state_dict())
+    def has_updated(self, step: int) -> bool:
+        return self.optimizer.last_step == step
+
+    def save(self, folder: Path, stop: str, resumable: bool, earlier: Path | None) -> None:
+        """Under LoRA, the frozen weights are shared with the run's `earlier` checkpoint."""
+        base = earlier if self.config.lora.rank else None
+        whole = self._whole(self.policy.trainable() if base else self.policy.model.state_dict())
         model = {name: tensor.to("cpu", copy=True) for name, tensor in whole}
         try:
             if model:
-                save_policy(self.policy, folder, self.config, stop, model)
+                save_policy(self.policy, folder, self.config, stop, model, base)
             if resumable:
                 self._save_shard(folder)
         except (SafetensorError, RuntimeError) as error:  # how the two writers report a full disk

@@ -12,6 +12,7 @@ from baton.config import Training
 class Optimizer:
     def __init__(self, parameters: dict[str, nn.Parameter], settings: Training) -> None:
         self.parameters, self.settings = parameters, settings
+        self.last_step: int | None = None  # at which an update began
         muon = settings.optimizer == "muon"
         matrices = {name: p for name, p in parameters.items() if p.ndim == 2}
         inner = [p for name, p in matrices.items() if muon and ".layers." in name]
@@ -52,6 +53,7 @@ class Optimizer:
 
     def update(self, step: int) -> dict[str, float]:
         """Apply the gradients that have accumulated, and clear them."""
+        self.last_step = step
         total = nn.utils.clip_grad_norm_(self.parameters.values(), self.settings.max_grad_norm)
         norm = float(total.full_tensor() if hasattr(total, "full_tensor") else total)  # under FSDP
         rate, finite = self.rate(step), math.isfinite(norm)

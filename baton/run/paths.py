@@ -1,4 +1,4 @@
-"""Paths that mean the same to every actor, and results that outlive a Ray job."""
+"""Where a run's files are: the same for every actor, and in a place that outlives a Ray job."""
 
 import os
 import tempfile
@@ -28,3 +28,19 @@ def output_folder(output: str | None, recipe: str) -> Path:
     folder = Path(tempfile.mkdtemp(prefix=prefix, dir=home / "runs"))
     folder.rmdir()  # it is made, with the usual permissions, once the run has begun
     return folder
+
+
+def checkpoint_name(step: int) -> str:
+    return f"checkpoints/step-{step:06d}"
+
+
+def checkpoints(run: Path) -> list[Path]:
+    return sorted(run.glob("checkpoints/step-*"), key=step_of)
+
+
+def latest_checkpoint(run: Path) -> Path | None:
+    return next(reversed(checkpoints(run)), None)
+
+
+def step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.removeprefix("step-"))

@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Literal
 
 from baton.config import Config
@@ -44,13 +45,15 @@ class Pool:
     config: Config
     grader: Grader
     words: Sequence[str] = ()
+    run: Path | None = None
     version: int = 0
     edition: int = 0
     weights: Future | None = None
 
     @cached_property
     def workers(self) -> Iterator[Actor]:
-        build = remote_class("baton.run.worker:Worker", self.config, self.grader, self.words)
+        arguments = self.config, self.grader, self.words, self.run
+        build = remote_class("baton.run.worker:Worker", *arguments)
         count = max(1, self.config.rollout.workers)
         return itertools.cycle(self.cluster.spawn("worker", [build] * count))
 
@@ -92,7 +95,7 @@ class Pool:
         config = self.config
         unit = max(2, config.rollout.tasks_per_call * config.rl.group_size // config.eval.samples)
         wave = unit * max(1, config.rollout.workers)
-        with progress(label, len(tasks)) as show:
+        with progress(label, len(tasks), stays=False) as show:
             for first in range(0, len(tasks), wave):
                 part = tasks[first : first + wave]
                 request = Request("evaluation", part, config.eval.samples, 0, intervention, first)

@@ -16,7 +16,8 @@ is at most 1 MiB, and `extends` at most 8 deep. This page is generated from `bat
 def _row(name: str, field: Any) -> str:
     kinds = [field.annotation, *get_args(field.annotation)]
     choices = [f"`{x}`" for kind in kinds if get_origin(kind) is Literal for x in get_args(kind)]
-    default = "" if field.default in (None, [], "") else f"`{str(field.default).lower()}`"
+    value = str(field.default).lower() if isinstance(field.default, bool) else field.default
+    default = "" if value in (None, [], "") else f"`{value}`"
     one_of = f" One of {', '.join(choices)}." if choices else ""
     return f"| `{name}` | {default} | {field.description}{one_of} |\n"
 

@@ -11,6 +11,7 @@ from baton.config import UNMASKING_RULES, Config, Training, leaves
 from baton.errors import UserError, nearest
 from baton.model.card import Card, check_format, read_card
 from baton.model.family import Json, is_autoregressive
+from baton.run.paths import latest_checkpoint, output_folder
 from baton.run.terminal import note
 
 MOST_RECIPE_BYTES = 2**20
@@ -112,11 +113,13 @@ def resolve(recipe: str | None, given: Json, *, teaches: bool = False) -> Config
     if plain.model is None:
         if not plain.scratch.width:
             raise UserError("This recipe creates no model. Give one with --model.")
+        if plain.lora.rank:
+            note("LoRA over random weights learns little. Warm-start without it, and give --model.")
         plain.decode.shift = bool(plain.decode.shift)
         _check_attention(plain, plain.causal_block)
         return plain
 
-    card = read_card(plain.model)
+    card = _card(plain.model, plain.output)
     if base.get("scratch") and not card.saved.get("from_scratch"):
         base = _without_scratch_training(base)
     brought = {name: kept for name, kept in card.saved.items() if name in Config.model_fields}
@@ -129,6 +132,16 @@ def resolve(recipe: str | None, given: Json, *, teaches: bool = False) -> Config
     if not teaches:
         _check_learned(config, card, recipe, insists="kind" in given.get("carry", {}))
     return config
+
+
+def _card(model: str, output: str | None) -> Card:
+    """A run resumes from its own checkpoint, even if the model that it began with is gone."""
+    try:
+        return read_card(model)
+    except UserError:
+        if checkpoint := output and latest_checkpoint(output_folder(output, "")):
+            return read_card(str(checkpoint))
+        raise
 
 
 def _with_relay_needs(settings: Json, given: Json) -> Json:
@@ -164,8 +177,8 @@ def _check_learned(config: Config, card: Card, recipe: str | None, insists: bool
     teach = f"python -m sft.train {recipe or 'RECIPE'} --model {config.model} --carry.kind {kind}"
     if is_autoregressive(card.published):
         raise UserError(f"{config.model} is not a diffusion model yet. Adapt it with:\n  {teach}")
-    if kind not in ("none", "context", card.learned) and not insists:
-        raise UserError(
-            f"{config.model} never learned the carry {kind}. Teach it with:\n  {teach}\n"
-            f"or pass --carry.kind {kind} to use it untrained."
-        )
+    if kind not in ("none", "context", card.learned):
+        problem = f"{config.model} never learned the carry {kind}. Teach it with:\n  {teach}"
+        if not insists:
+            raise UserError(f"{problem}\nor pass --carry.kind {kind} to use it untrained.")
+        note(f"{problem}\nUntrained, a carry can make a model's answers much worse.")

@@ -2,8 +2,6 @@
 
 import json
 import math
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +17,7 @@ from baton.run.directory import REPORT, RunDirectory
 from baton.run.evaluation import sample_rows, summarise
 from baton.run.placement import Seat
 from baton.run.pool import Pool
+from baton.run.stopping import Stopping
 from baton.run.terminal import note, progress
 from baton.run.tracking import Tracker
 from baton.task import Group, Task
@@ -34,6 +33,7 @@ class Subject:
     validation: Sequence[Task]
     longest: Sequence[Task]  # of the training prompts, to check before any work is done
     stop: str  # the stopping rule that a saved model brings
+    digests: dict[str, int]  # of the "test tasks" and the "reward code", which a user may edit
 
 
 class Stage:
@@ -56,15 +56,31 @@ class Stage:
         count, meeting = config.learner.count, run.meeting()
         builders = [partial(build_learner, Seat(rank, count, meeting)) for rank in range(count)]
         self.learners = pool.cluster.spawn("learner", builders)
-        self.tracker = Tracker(run)
+        self.tracker, self.stopping = Tracker(run), Stopping()
         self.published: int | None = None
         self.saved_step = run.progress.step
+        self.between_steps = True  # so the weights, the step count and the metrics agree
+        self.answering = True
 
     def ask(self, method: str, *arguments: Any) -> Any:
-        return self.pool.cluster.get(self._call(method, *arguments))[0]
+        try:
+            return self.pool.cluster.get(self._call(method, *arguments))[0]
+        except Exception as error:
+            # All learners find a user's mistake. After another error, some may wait for ever.
+            if len(self.learners) > 1 and type(error) is not UserError:
+                self.answering = False
+            raise
 
     def _call(self, *arguments: Any) -> list[Future]:
         return [learner(*arguments) for learner in self.learners]
+
+    def learn(self, step: int, batch: Sequence[Any]) -> Json:
+        self.between_steps = False
+        try:
+            return self.ask("learn", step, batch)
+        except Exception:
+            self.between_steps = self.answering and not self.ask("has_updated", step)
+            raise
 
     def publish(self, version: int) -> None:
         if version != self.published:
@@ -82,25 +98,33 @@ class Stage:
         """Run a loop that yields each step's metrics. `more` is measured before and after too."""
         run, state, test = self.run, self.run.progress, self.subject.test
         self.pool.ask("check", self.subject.longest)
+        self._forget_outdated_scores()
         state.before = state.before or summarise(self._evaluate(test, "Evaluating")) | more()
         run.begin()
         with self.tracker:
-            with _stop_requests() as stop, progress(label, self.steps, state.step) as show:
+            with self._saving(), progress(label, self.steps, state.step) as show:
                 clock = time.monotonic()
-                for metrics in self._saving_on_error(loop):
+                for metrics in loop:
                     state.step += 1
                     self._record(metrics | {"seconds": time.monotonic() - clock})
                     show(state.step, f"{headline} {metrics[headline]:.3f}")
-                    if stop.is_set():
-                        self._checkpoint()
-                        self._report()
-                        raise KeyboardInterrupt(f"Stopped, and saved step {state.step}.")
+                    self.stopping.check()
                     clock = time.monotonic()
-            self._checkpoint()
             with run.staging("model") as folder:
-                self.ask("save", folder, self.subject.stop, False)
+                self.ask("save", folder, self.subject.stop, False, run.latest)
             groups = self._evaluate(test, "Evaluating")
             return self._finish(state.before, summarise(groups) | more(), groups)
+
+    def _forget_outdated_scores(self) -> None:
+        state, digests = self.run.progress, self.subject.digests
+        for name, digest in state.digests.items():
+            if state.before and digest != digests[name]:
+                note(f"The {name} changed after step {state.step}, so earlier scores are dropped.")
+                lost = state.before if name == "test tasks" else ["reward"]
+                state.before |= dict.fromkeys(lost)
+                if state.before["accuracy"] is None:
+                    state.best_score = None
+        state.digests = digests
 
     def _evaluate(self, tasks: Sequence[Task], label: str) -> list[Group]:
         if not tasks:
@@ -113,41 +137,64 @@ class Stage:
         replays = self.ask("replays", [trace for group in groups for trace in group.traces])
         return [row | {"replay": replay} for row, replay in zip(rows, replays, strict=True)]
 
-    def _saving_on_error(self, loop: Iterator[Json]) -> Iterator[Json]:
-        """A bad task or reward ends the run between updates, so the steps so far can be kept."""
-        try:
-            yield from loop
-        except UserError:
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
+        """However the steps end, keep those that were taken."""
+        with self.stopping.listening():
             try:
+                yield
                 self._checkpoint()
-            except UserError:
-                note("The steps since the last checkpoint could not be saved.")
-            raise
+                self.stopping.check()
+            except BaseException as error:
+                if self.stopping.signals < 2 and self._rescue():
+                    stopped = f"Stopped, and saved step {self.saved_step}."
+                    if isinstance(error, KeyboardInterrupt):
+                        raise KeyboardInterrupt(stopped) from None
+                    note(stopped)
+                raise
+
+    def _rescue(self) -> bool:
+        try:
+            if self.between_steps and self.answering:
+                self._checkpoint()
+            self._report()
+        except UserError as error:
+            note(str(error))
+        if self.saved_step != self.run.progress.step:
+            note(f"The steps after step {self.saved_step} could not be saved.")
+        return self.saved_step == self.run.progress.step
 
     def _record(self, metrics: Json) -> None:
         state, config = self.run.progress, self.config
         if metrics["skipped_updates"]:
             note(f"Step {state.step}: a gradient was not finite, so its update was skipped.")
-        if config.eval.every and state.step % config.eval.every == 0:
-            result = summarise(self._evaluate(self.subject.validation, "Validating"))
-            metrics |= {
-                f"validation/{name}": result[name] for name in ("accuracy", "reward", "examples")
-            }
-            score = result["reward"] if result["accuracy"] is None else result["accuracy"]
-            if state.best_score is None or score > state.best_score:
-                state.best_step, state.best_score = state.step, score
-        finite = {k: v if v is None or math.isfinite(v) else None for k, v in metrics.items()}
-        self.run.log("metrics.jsonl", [{"step": state.step} | finite])
-        self.tracker.metrics({"step": state.step} | finite)
+        try:
+            if config.eval.every and state.step % config.eval.every == 0:
+                metrics |= self._validate()
+        finally:
+            finite = {k: v if v is None or math.isfinite(v) else None for k, v in metrics.items()}
+            self.run.log("metrics.jsonl", [{"step": state.step} | finite])
+            self.between_steps = True
+            self.tracker.metrics({"step": state.step} | finite)
         if state.step % config.checkpoint.every == 0 or state.step == state.best_step:
             self._checkpoint()
+
+    def _validate(self) -> Json:
+        state = self.run.progress
+        result = summarise(self._evaluate(self.subject.validation, "Validating"))
+        score = result["reward"] if result["accuracy"] is None else result["accuracy"]
+        if state.best_score is None or score > state.best_score:
+            state.best_step, state.best_score = state.step, score
+        name = "reward" if result["accuracy"] is None else "accuracy"
+        note(f"Step {state.step}: validation {name} {score:.3f}, best at step {state.best_step}")
+        return {f"validation/{name}": result[name] for name in ("accuracy", "reward", "examples")}
 
     def _checkpoint(self) -> None:
         state = self.run.progress
         if state.step != self.saved_step:
             state.seconds = time.monotonic() - self.began
             with self.run.checkpoint() as folder:
-                self.ask("save", folder, self.subject.stop, True)
+                self.ask("save", folder, self.subject.stop, True, self.run.latest)
             self.saved_step = state.step
 
     def _finish(self, before: Json, after: Json, groups: Sequence[Group]) -> Json:
@@ -175,23 +222,3 @@ class Stage:
         from baton.report.page import render
 
         self.run.write(REPORT, render([self.run.path]))
-
-
-@contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C or SIGTERM into a request. A second one stops at once."""
-    stop = threading.Event()
-
-    def request(*_: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
-        note("Finishing this step and saving. Interrupt again to stop at once.")
-
-    on_main = threading.current_thread() is threading.main_thread()
-    previous = {s: signal.signal(s, request) for s in (signal.SIGINT, signal.SIGTERM) if on_main}
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

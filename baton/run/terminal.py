@@ -21,10 +21,12 @@ def printable(text: str) -> str:
 
 
 @contextmanager
-def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
+def progress(
+    label: str, total: int, done: int = 0, stays: bool = True
+) -> Iterator[Callable[[int, str], None]]:
     """Yields a function to call with the count so far and a few words of status."""
     if not sys.stderr.isatty():
-        yield _plain(label, total, done)
+        yield _plain(label, total, done, stays)
         return
 
     from rich import progress as bars
@@ -37,19 +39,20 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Callable[[int, s
         "{task.fields[status]}",
         console=Console(stderr=True),
         refresh_per_second=2,
+        transient=not stays,
         redirect_stdout=False,
     ) as bar:
         task = bar.add_task(label, total=total, completed=done, status="")
         yield lambda count, status: bar.update(task, completed=count, status=status)
 
 
-def _plain(label: str, total: int, done: int) -> Callable[[int, str], None]:
+def _plain(label: str, total: int, done: int, stays: bool) -> Callable[[int, str], None]:
     began = last = time.monotonic()
 
     def update(count: int, status: str) -> None:
         nonlocal last
         now = time.monotonic()
-        if now - last >= SECONDS_BETWEEN_LINES or count == total:
+        if now - last >= SECONDS_BETWEEN_LINES or (stays and count == total):
             last, left = now, (now - began) / (count - done) * (total - count)
             note(
                 f"{label} {count}/{total}, {timedelta(seconds=round(left))} left  {status}".strip()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from baton.decode.engine import Engine
 from baton.decode.trace import Trace
 from baton.model.family import Json
 from baton.model.load import load_policy
+from baton.run.paths import latest_checkpoint
 from baton.run.pool import Request
 from baton.seeds import stream
 from baton.task import Grader, Group, Task
@@ -22,10 +24,12 @@ class Worker:
     config: Config
     grader: Grader
     words: Sequence[str] = ()
+    run: Path | None = None  # its checkpoints have the frozen weights, whatever became of --model
     edition: int = 0  # of the weights that it holds
 
     def __post_init__(self) -> None:
-        self.policy = load_policy(self.config, self.words)
+        checkpoint = latest_checkpoint(self.run) if self.run else None
+        self.policy = load_policy(self.config, self.words, checkpoint)
         carry = make_carry(self.policy, self.config.carry)
         self.engine = Engine(carry, self.config.decode, self.grader.finished)
 

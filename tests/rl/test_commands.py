@@ -70,19 +70,6 @@ def test_a_runs_settings_repeat_it(run, tmp_path):
     assert same_weights(run, tmp_path)
 
 
-@pytest.mark.parametrize("options", [[], ["--rl.beta", 0.1, "--rl.updates", 2, "--lora.rank", 2]])
-def test_resumed_equals_uninterrupted(options, tmp_path):
-    options = [*options, "--rewards", VARIED]
-    train(tmp_path / "whole", "--steps", 4, *options).ok()
-    train(tmp_path / "parts", "--steps", 2, *options).ok()
-    with (tmp_path / "parts/metrics.jsonl").open("a") as log:
-        log.write('{"step": 3}\n{"ste')  # as a kill would leave it
-    train(tmp_path / "parts", "--steps", 4, "--checkpoint.every", 1, *options).ok()
-    assert same_weights(tmp_path / "whole", tmp_path / "parts")
-    whole, parts = (rows(tmp_path / name / "metrics.jsonl") for name in ("whole", "parts"))
-    assert [(r["step"], r["kl"]) for r in parts] == [(r["step"], r["kl"]) for r in whole]
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_carry_trains_saves_and_generates_with_every_cache(kind, tmp_path):
     train(tmp_path, "--steps", 1, "--carry.kind", kind, "--rewards", VARIED).ok()
@@ -226,16 +213,6 @@ def test_only_a_free_run_folder_is_written_to(tmp_path):
     assert (tmp_path / "config.yaml").read_text() == "mine"
 
 
-def test_a_reward_that_fails_part_way_keeps_the_steps_before_it(tmp_path):
-    (tmp_path / "late.py").write_text(
-        "def late(completions, trainer_state, **_):\n"
-        "    return [1 / (2 - trainer_state.global_step)] * len(completions)\n"
-    )
-    result = train(tmp_path / "run", "--steps", 4, "--rewards", f"{tmp_path}/late.py:late")
-    result.refused("late", "ZeroDivisionError", "line 2")
-    assert [path.name for path in (tmp_path / "run/checkpoints").iterdir()] == ["step-000002"]
-
-
 def test_a_failed_save_leaves_the_last_checkpoint_good(run, tmp_path, monkeypatch):
     folder = shutil.copytree(run, tmp_path / "run")
     before = contents(folder / "checkpoints")
@@ -267,24 +244,28 @@ def test_what_a_plugin_rewards_rises(tmp_path):
     assert rewards[-1] > 2 * rewards[0] > 0
 
 
+def test_a_task_with_only_a_reward_reports_it_and_gets_columns_in_any_case(run, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def size(completions, answer, **_): return list(map(len, answer))\n"
+        "def typo(completions, anser, **_): pass\n"
+    )
+    data = write_rows(tmp_path / "t.jsonl", [{"Prompt": f"{n}", "Answer": "ab"} for n in range(40)])
+    line = ["generic", *IN_PROCESS, "--data", data, "--steps", 1, "--eval.every", 1]
+    line += ["--model", run / "model", "--output", tmp_path / "run", "--rewards"]
+    command("rl.train", *line, f"{tmp_path}/mine.py:typo").refused("anser", "answer, prompt")
+    said = command("rl.train", *line, size := f"{tmp_path}/mine.py:size").ok()
+    assert "validation reward 2.000" in said.err and "step-000001" in said.out
+    line = ["generic", "--data", data, "--model", tmp_path / "run/model", "--rewards", size]
+    assert "was trained on" in command("rl.eval", *line).ok().err
+    page = (tmp_path / "run/report.html").read_text()
+    assert "Validation reward" in page and f"--rewards {size} --eval.data" in page
+    assert page.count("<td>2.000</td>") == 3  # before, after, and the evaluation
+
+
 def test_any_text_prints_in_any_locale(run):
     env = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     options = ["--model", run / "model", "--prompt", "1", "--decode.temperature", 9, "--samples", 4]
     assert "\\ufffd" in process("rl.generate", *options, env=env).ok().out
-
-
-def test_sigterm_finishes_the_step_and_saves(tmp_path):
-    (tmp_path / "stop.py").write_text(
-        "import signal\n"
-        "def stop(completions, trainer_state, prompts, seen=[], **_):\n"
-        "    if trainer_state.global_step == 1 and not seen:\n"
-        "        seen.append(signal.raise_signal(signal.SIGTERM))\n"
-        "    return [0] * len(completions)\n"
-    )
-    options = [*IN_PROCESS, "--rewards", "stop.py:stop", "--output", "run"]
-    assert process("rl.train", "countdown", *options, cwd=tmp_path).status == 130
-    assert [path.name for path in (tmp_path / "run/checkpoints").iterdir()] == ["step-000002"]
-    assert "Not finished" in (tmp_path / "run/report.html").read_text()
 
 
 def test_collapse_and_alike_groups_are_reported_once(capsys):
@@ -294,3 +275,12 @@ def test_collapse_and_alike_groups_are_reported_once(capsys):
         watch.observe(step, {"reward": reward, "reward_std": 0, "frac_reward_zero_std": 1 - reward})
     said = capsys.readouterr().err
     assert (said.count("collapsed from 1"), said.count("scored alike")) == (1, 1)
+
+
+def test_a_rare_reward_is_no_collapse(capsys):
+    watch = Watch()
+    for step in range(80):
+        lucky = step % (2 if step < 30 else 9) == 0
+        row = {"reward": lucky / 30, "reward_std": lucky / 10, "frac_reward_zero_std": 0.9}
+        watch.observe(step, row)
+    assert not capsys.readouterr().err

@@ -132,3 +132,11 @@ def test_the_api_gives_what_the_commands_give(tmp_path):
     assert [trace.ids.tolist() for trace in traces] == [row["token_ids"] for row in printed]
     with pytest.raises(UserError, match=r"rl\.steps"):
         api.train("countdown", rl={"step": 1})
+
+
+def test_the_apis_mistakes_are_named(tmp_path):
+    with pytest.raises(UserError, match=r"generate\(\*prompts\)"):
+        api.load(MODELS / "llada").generate(["one", "two"])
+    (tmp_path / "rewards.py").touch()
+    (tmp_path / "script.py").write_text("import rewards\nfrom rl import api")
+    assert "Rename it to my_rewards.py" in process("script", cwd=tmp_path).err
