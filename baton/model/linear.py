@@ -1,12 +1,15 @@
-"""Float32 matrix products through oneDNN, which is over twice as fast as MKL on AMD CPUs."""
+"""Speed on a CPU: float32 products through oneDNN, which is twice as fast as MKL on AMD's."""
 
+import ctypes
 import os
+import platform
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 SMALLEST_PRODUCT = 2**22  # multiply-adds; below this, oneDNN's call overhead outweighs its gain
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -48,6 +51,10 @@ def speed_up_on_cpu(model: nn.Module) -> None:
     # oneDNN keeps a kernel for each shape, and with its default of 1,024 a run gains gigabytes.
     for cache in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "64")
+    # glibc hands large activations back to the kernel, and the next layer faults them in again.
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in ((M_TRIM_THRESHOLD, 2**30), (M_MMAP_THRESHOLD, 2**25)):
+            ctypes.CDLL(None).mallopt(option, size)
     if torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
         for module in model.modules():
             if type(module) is nn.Linear:
