@@ -7,6 +7,7 @@ from pathlib import Path
 
 from baton.errors import UserError
 from baton.model.family import Json, family_of
+from baton.run.paths import latest_checkpoint
 
 SETTINGS_FILE = "baton.json"
 FORMAT = 1
@@ -60,8 +61,8 @@ def locate(model: str, patterns: list[str]) -> Path:
 
 def _models_of(run: Path) -> str:
     """A sentence that points to a run's result, or if it has none yet, to its last checkpoint."""
-    found = [*sorted(run.glob("checkpoints/step-*")), *run.glob("model/")]
-    return f" Try {found[-1]}." if found else ""
+    found = run / "model" if (run / "model").is_dir() else latest_checkpoint(run)
+    return f" Try {found}." if found else ""
 
 
 def read_json(path: Path) -> Json:

@@ -182,11 +182,10 @@ class Stage:
     def _validate(self) -> Json:
         state = self.run.progress
         result = summarise(self._evaluate(self.subject.validation, "Validating"))
-        score = result["reward"] if result["accuracy"] is None else result["accuracy"]
-        if state.best_score is None or score > state.best_score:
-            state.best_step, state.best_score = state.step, score
-        name = "reward" if result["accuracy"] is None else "accuracy"
-        note(f"Step {state.step}: validation {name} {score:.3f}, best at step {state.best_step}")
+        by = "reward" if result["accuracy"] is None else "accuracy"
+        if state.best_score is None or result[by] > state.best_score:
+            state.best_step, state.best_score = state.step, result[by]
+        note(f"Step {state.step}: validation {by} {result[by]:.3f}, best at step {state.best_step}")
         return {f"validation/{name}": result[name] for name in ("accuracy", "reward", "examples")}
 
     def _checkpoint(self) -> None:

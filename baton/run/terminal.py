@@ -24,7 +24,10 @@ def printable(text: str) -> str:
 def progress(
     label: str, total: int, done: int = 0, stays: bool = True
 ) -> Iterator[Callable[[int, str], None]]:
-    """Yields a function to call with the count so far and a few words of status."""
+    """Yields a function to call with the count so far and a few words of status.
+
+    Unless it `stays`, nothing is left to say that it finished.
+    """
     if not sys.stderr.isatty():
         yield _plain(label, total, done, stays)
         return
