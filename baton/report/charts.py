@@ -22,6 +22,7 @@ CURVES = {
     "entropy": "Entropy",
     "loss": "Loss",
 }
+ZERO_IF_UNMEASURED = ("kl", "entropy")
 Draw = Callable[[Any, Record, int], None]  # the axes, a run, and its number
 
 
@@ -55,7 +56,7 @@ def _chart(draw: Draw, records: Sequence[Record]) -> str:
 def _curve(name: str) -> Draw:
     def draw(axes: Any, record: Record, number: int) -> None:
         points = np.array(record.series(name)).reshape(-1, 2)
-        if len(points) and (name != "kl" or points[:, 1].round(6).any()):  # or it is not measured
+        if len(points) and (name not in ZERO_IF_UNMEASURED or points[:, 1].round(6).any()):
             size = -(-len(points) // MOST_POINTS)
             runs = np.split(points, range(size, len(points), size))
             steps, values = np.array([run.mean(0) for run in runs]).T
