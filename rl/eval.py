@@ -40,7 +40,8 @@ def evaluate(
     file = _claim(output_folder(results, recipe)) if results else None
     launch.stay_in_process(config, given)
     grading = open_env(config).required()
-    _note_training_data(Path(config.model), config.eval.data)
+    if config.eval.data:
+        _note_training_data(Path(config.model), config.eval.data)
     env = grading.handle.env
     tasks = Splits(env, config, list(filter(None, [config.rl.data]))).reported
 
@@ -72,10 +73,10 @@ def main() -> Iterator[str]:
     yield from [json.dumps(summary)] if asked.json else _lines(summary)
 
 
-def _note_training_data(model: Path, data: str | None) -> None:
+def _note_training_data(model: Path, data: str) -> None:
     for run in filter(is_run, model.parents[:2]):
         stored = flatten(read_recipe(str(run / "config.yaml")))
-        if data and data in (stored["rl.data"], *stored["sft.data"]):
+        if data in (stored["rl.data"], *stored["sft.data"]):
             note(
                 f"This model was trained on {data}. For its held-out tasks alone, give "
                 f"{run / 'config.yaml'} as the recipe, and no --data."
