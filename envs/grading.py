@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from baton.config.schema import Config
 from baton.data.keys import fingerprint
@@ -16,8 +16,6 @@ from envs.registry import EnvHandle
 from envs.turns import observation, with_turns
 from rewards.contract import Batch, Scores, call, checked
 from rewards.waiting import OutOfTime, within
-
-T = TypeVar("T")
 
 
 class Grading:
@@ -151,7 +149,7 @@ class Grading:
         return self.judge
 
 
-def _in_time(who: str, seconds: float | None, work: Callable[[], T]) -> T:
+def _in_time[T](who: str, seconds: float | None, work: Callable[[], T]) -> T:
     try:
         return within(seconds, work)
     except OutOfTime:

@@ -6,9 +6,8 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 LONGEST_LIMIT = 1e8  # seconds; timers take no more
 
 
@@ -16,7 +15,7 @@ class OutOfTime(BaseException):
     """Not an Exception, which a reward that retries would swallow."""
 
 
-def within(seconds: float | None, work: Callable[[], T]) -> T:
+def within[T](seconds: float | None, work: Callable[[], T]) -> T:
     """The result of `work`, or OutOfTime. It stays on the main thread, as some rewards need."""
     if seconds is None:
         return work()
@@ -37,7 +36,7 @@ def within(seconds: float | None, work: Callable[[], T]) -> T:
         signal.setitimer(signal.ITIMER_REAL, *timer)
 
 
-def _on_another_thread(seconds: float, work: Callable[[], T]) -> T:
+def _on_another_thread[T](seconds: float, work: Callable[[], T]) -> T:
     """Only the main thread gets signals, so elsewhere work that hangs is left behind."""
     future: Future[T] = Future()
 

@@ -55,7 +55,7 @@ class Model:
     def traces(self, tasks: Sequence[Task], samples: int, seed: int) -> Iterator[Trace]:
         prompts = [self.engine.encode(task) for task in tasks]
         wanted = itertools.product(range(len(prompts)), range(samples))
-        while wave := list(itertools.islice(wanted, WAVE)):
+        for wave in itertools.batched(wanted, WAVE):
             rngs = [stream(seed, "generation", *place) for place in wave]
             numbers = [number for number, _ in wave]
             yield from self.engine.generate(

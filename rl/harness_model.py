@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import batched, pairwise
 from typing import Any
 
 import numpy as np
@@ -91,8 +91,7 @@ class BatonLM(LM):
             for numbers in alike.values():
                 asked = requests[numbers[0]].args[1]
                 engine = self._engine(asked, max((prompts[n] for n in numbers), key=len))
-                for first in range(0, len(numbers), WAVE):
-                    wave = numbers[first : first + WAVE]
+                for wave in batched(numbers, WAVE):
                     traces = engine.generate([prompts[n] for n in wave], [rngs[n] for n in wave])
                     for number, trace in zip(wave, traces, strict=True):
                         text = self.policy.decode(trace.ids[: _most_tokens(asked)])

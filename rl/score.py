@@ -28,8 +28,8 @@ def main() -> Iterator[str]:
     for task in read_tasks(arguments.file, env):  # a bad row is found before any is printed
         _completion(task)
 
-    tasks, count, right, total = read_tasks(arguments.file, env), 0, 0, 0.0
-    while wave := list(itertools.islice(tasks, WAVE)):
+    count, right, total = 0, 0, 0.0
+    for wave in itertools.batched(read_tasks(arguments.file, env), WAVE):
         texts = [_completion(task) for task in wave]
         ids = [list(text.encode(errors="replace")) for text in texts]  # there is no tokenizer
         for grade in grading.grade(Batch(wave, texts, ids)):

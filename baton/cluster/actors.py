@@ -7,7 +7,7 @@ from typing import Any
 
 from baton import seams
 from baton.cluster.connection import join, start_privately, submitted
-from baton.cluster.handles import A, Future, Handle, R
+from baton.cluster.handles import Future, Handle
 from baton.cluster.host import Grant, Host, RayHost, Role
 from baton.cluster.machine import local_gpus
 from baton.cluster.placement import Gpus, requests, shortage
@@ -32,12 +32,12 @@ class Cluster:
     def __init__(self, config: Config) -> None:
         self.config = config
 
-    def spawn(self, role: Role, builders: Sequence[Callable[[], A]]) -> list[Handle[A]]:
+    def spawn[A](self, role: Role, builders: Sequence[Callable[[], A]]) -> list[Handle[A]]:
         wanted = self._settings(role)
         hosts = [Host(build, Grant(role, bool(wanted.gpus), wanted.threads)) for build in builders]
         return [Handle(host.call, Future(host.device())) for host in hosts]
 
-    def get(self, futures: Sequence[Future[R]]) -> list[R]:
+    def get[R](self, futures: Sequence[Future[R]]) -> list[R]:
         return [future.reference for future in futures]
 
     def watch(self, actor: Handle[Any], future: Future[Any]) -> None:
@@ -69,7 +69,7 @@ class RayCluster(Cluster):
                 )
             time.sleep(0.5)
 
-    def spawn(self, role: Role, builders: Sequence[Callable[[], A]]) -> list[Handle[A]]:
+    def spawn[A](self, role: Role, builders: Sequence[Callable[[], A]]) -> list[Handle[A]]:
         """Returns once they are placed, so that actors are placed in the order of the calls."""
         config, request, stateless = self.config, self.requests[role], role != "learner"
         together = config.learner.count + config.rollout.workers  # only when rollouts run ahead
@@ -91,7 +91,7 @@ class RayCluster(Cluster):
             note(f"Waiting for the cluster to place {len(placed)} {role}(s), each with {request}.")
         return handles
 
-    def get(self, futures: Sequence[Future[R]]) -> list[R]:
+    def get[R](self, futures: Sequence[Future[R]]) -> list[R]:
         try:
             return self.ray.get([future.reference for future in futures])
         except self.ray.exceptions.RayTaskError as error:

@@ -6,15 +6,11 @@ An editor and mypy follow them into the object's class, and the driver never has
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
-
-A = TypeVar("A")  # the actor's class
-A_co = TypeVar("A_co", covariant=True)
-R = TypeVar("R")  # a call's result
+from typing import Any
 
 
 @dataclass(frozen=True)
-class Future(Generic[R]):
+class Future[R]:
     """The result of a call, which `Cluster.get` waits for."""
 
     reference: Any  # Ray's, or without Ray the result itself
@@ -44,12 +40,14 @@ def proxy(send: Callable[..., Any]) -> Any:
 
 
 @dataclass(frozen=True)
-class Handle(Generic[A_co]):
+class Handle[A]:
+    """To an actor of class A."""
+
     send: Callable[..., Any]  # takes a method's name and arguments, and returns a reference
     device: Future[str]
     process: Any = None  # Ray's handle. The actor ends when this is let go of.
 
-    def submit(self, call: Callable[[A_co], R]) -> Future[R]:
+    def submit[R](self, call: Callable[[A], R]) -> Future[R]:
         """Start one method, as in `submit(lambda worker: worker.check(tasks))`.
 
         `call` runs here, on a stand-in, so only the method's arguments travel.

@@ -4,7 +4,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -84,5 +84,5 @@ def _text_batches(path: Path, raw: BinaryIO) -> Iterator[list[Any]]:
             records = text.csv_records(path, file, "\t" if kind == ".tsv" else ",")
         else:
             records = text.json_records(path, file)
-        while batch := list(islice(records, BATCH)):
+        for batch in batched(records, BATCH):
             yield list(zip(*batch, strict=True))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from baton.cluster.actors import Cluster
-from baton.cluster.handles import A, Future, Handle, R
+from baton.cluster.handles import Future, Handle
 from baton.config.schema import Config
 from baton.rollout.request import Request
 from baton.task import Grader, Group, Task
@@ -63,7 +63,7 @@ class Pool:
         self.version, self.weights = version, weights
         self.publications += 1
 
-    def ask(self, call: "Callable[[Worker], R]") -> R:
+    def ask[R](self, call: "Callable[[Worker], R]") -> R:
         """One worker's answer, as in `ask(lambda worker: worker.check(tasks))`."""
         worker = self.workers[0]
         return self.wait(worker, worker.submit(call))
@@ -98,7 +98,7 @@ class Pool:
             groups += self.cluster.get([job.groups])[0]
         return groups
 
-    def wait(self, actor: Handle[Any], future: Future[R]) -> R:
+    def wait[R](self, actor: Handle[Any], future: Future[R]) -> R:
         self.cluster.watch(actor, future)
         return self.cluster.get([future])[0]
 
@@ -121,7 +121,7 @@ class Pool:
                 show(first + len(part), "")
 
 
-def _whose(turn: int, actors: Sequence[Handle[A]]) -> Handle[A]:
+def _whose[A](turn: int, actors: Sequence[Handle[A]]) -> Handle[A]:
     return actors[turn % len(actors)]
 
 

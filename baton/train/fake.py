@@ -37,7 +37,8 @@ class Zeros(TorchFunctionMode):
 def fake_tensors() -> Iterator[Zeros]:
     # A module of fake tensors cannot be moved, so make them on the device that they stay on.
     staying = mock.patch.object(torch.nn.Module, "to", lambda module, *_, **__: module)
-    with staying, FakeTensorMode(allow_non_fake_inputs=True), Zeros() as zeros:
+    listing = mock.patch.object(FakeTensor, "tolist", Tensor.tolist)  # its own goes past `Zeros`
+    with staying, listing, FakeTensorMode(allow_non_fake_inputs=True), Zeros() as zeros:
         yield zeros
 
 

@@ -4,7 +4,7 @@ import errno
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -28,11 +28,10 @@ from baton.trace import Trace
 from baton.train.optimizer import Optimizer
 from baton.train.parallel import DataParallel, ProcessGroup
 
-T = TypeVar("T")
 Cost = Mapping[Hashable, int]  # positions to compute, by a key that is equal for those shared
 
 
-def micro_batches(
+def micro_batches[T](
     items: Iterable[T], cost: Callable[[T], Cost], settings: LearnerSettings
 ) -> Iterator[list[T]]:
     """Runs of `items` that stay within the limits. One that is over them stands alone."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from baton.cluster.actors import Cluster
 from baton.cluster.handles import Future, proxy
@@ -16,10 +16,8 @@ from baton.train.broadcast import Broadcast
 if TYPE_CHECKING:
     from baton.train.learner import Learner
 
-L = TypeVar("L", bound="Learner", covariant=True)
 
-
-class LearnerGroup(Generic[L]):
+class LearnerGroup[L: Learner]:
     def __init__(self, cluster: Cluster, build: Callable[[Rank], L], rendezvous: Path) -> None:
         count = cluster.config.learner.count
         ranks = [Rank(index, count, rendezvous) for index in range(count)]

@@ -4,7 +4,8 @@ torch's own orthogonalises each matrix alone and in bf16, which is slow on most 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import batched
 from typing import Any
 
 import torch
@@ -40,11 +41,10 @@ class Muon(torch.optim.Optimizer):
         for parameter in group["params"]:
             by_shape[parameter.shape].append(parameter)
         for shape, parameters in by_shape.items():
-            size = max(1, MOST_AT_ONCE // shape.numel())
-            for first in range(0, len(parameters), size):
-                self._update(parameters[first : first + size], group["lr"], group["weight_decay"])
+            for some in batched(parameters, max(1, MOST_AT_ONCE // shape.numel())):
+                self._update(some, group["lr"], group["weight_decay"])
 
-    def _update(self, parameters: list[Any], rate: float, decay: float) -> None:
+    def _update(self, parameters: Sequence[Any], rate: float, decay: float) -> None:
         directions = torch.stack([self._direction(parameter) for parameter in parameters])
         updates = orthogonalised(directions.flatten(0, -3)).reshape(directions.shape)
         for parameter, update in zip(parameters, updates, strict=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -12,7 +12,6 @@ from baton.cluster.placement import Rank
 from baton.model.load import place, take_shortcuts
 from baton.model.policy import Policy
 
-T = TypeVar("T")
 Weights = Mapping[str, Tensor]
 
 
@@ -28,12 +27,12 @@ class ProcessGroup:
         for module in (self.policy.model, self.policy.carry):
             place(self.policy, module, training=True)
 
-    def share(self, items: Sequence[T]) -> Sequence[T]:
+    def share[T](self, items: Sequence[T]) -> Sequence[T]:
         """This rank's run of `items`."""
         first, last = (len(items) * rank // self.world_size for rank in (self.rank, self.rank + 1))
         return items[first:last]
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every rank's `value`, in order."""
         return [value]
 
@@ -100,7 +99,7 @@ class DataParallel(ProcessGroup):
             )
         super().__init__(policy, rank)
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         values: list[Any] = [None] * self.world_size
         dist.all_gather_object(values, value)
         return values

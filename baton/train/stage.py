@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Generic
+from typing import TYPE_CHECKING
 
 from baton.cluster.placement import Rank
 from baton.errors import UserError
@@ -17,15 +17,18 @@ from baton.store.tracking import Tracker
 from baton.task import Group, Task
 from baton.terminal import note, progress
 from baton.train import scores
-from baton.train.learner_group import L, LearnerGroup
+from baton.train.learner_group import LearnerGroup
 from baton.train.saving import Saver
 from baton.train.scores import StageTasks
 from baton.train.stopping import Stopping
 
+if TYPE_CHECKING:
+    from baton.train.learner import Learner
+
 SHOWN = 4  # solved test tasks in the summary, and as many unsolved
 
 
-class Stage(Generic[L]):
+class Stage[L: Learner]:
     def __init__(
         self, pool: Pool, run: RunDirectory, tasks: StageTasks, build_learner: Callable[[Rank], L]
     ) -> None:

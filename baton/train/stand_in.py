@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +19,6 @@ from baton.model.load import policy_of
 from baton.model.policy import layers_of
 from baton.train.learner import Learner
 
-L = TypeVar("L", bound=Learner)
 LARGE = 2**22  # numbers; matrices of this size share their values, or drawing them takes minutes
 
 
@@ -91,6 +90,6 @@ def _random(shape: torch.Size) -> Tensor:
     return torch.ones(shape) if len(shape) < 2 else torch.randn(shape) * shape[-1] ** -0.5
 
 
-def with_carry(learner: type[L], carry: Carry) -> type[L]:
+def with_carry[L: Learner](learner: type[L], carry: Carry) -> type[L]:
     """The learner's class, made to train `carry` instead of reading one."""
     return type(learner.__name__, (learner,), {"read_carry": lambda *_: carry})

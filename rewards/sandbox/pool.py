@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from baton.errors import UserError
 
@@ -41,8 +41,6 @@ LIBRARIES = PACKAGES | {"asyncio": ("asyncio",), "unittest": ("unittest", "unitt
 _LIBRARY = re.compile(rf"\b({'|'.join(LIBRARIES)})\b")
 
 Server = subprocess.Popen[bytes]
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Reply(NamedTuple):
@@ -85,7 +83,7 @@ class Pool:
             with contextlib.suppress(BrokenPipeError), server:  # closes the pipes
                 server.wait()
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map[T, R](self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Does `work`, which may call `run`, on as many items at once as the pool allows."""
         futures = [self.threads.submit(work, item) for item in items]
         for future in as_completed(futures):

@@ -13,11 +13,12 @@ from typing import Any
 
 from .values import add_numpy
 
-# The first row saves most programs an import. The second links against system libraries, which a
+# The first row saves most programs an import. The others link against system libraries, which a
 # confined process cannot read.
 PRELOADED = (
     *("bisect", "dataclasses", "heapq", "string"),
-    *("zlib", "binascii", "_bz2", "_lzma", "_hashlib", "_sqlite3", "_uuid", "pyexpat", "_ssl"),
+    *("zlib", "binascii", "_bz2", "_lzma", "_zstd", "_hashlib", "_sqlite3", "_uuid"),
+    *("pyexpat", "_ssl"),
 )
 
 
@@ -79,7 +80,7 @@ def _loop_without_sockets() -> None:
         def _write_to_self(self) -> None:
             pass
 
-    asyncio.get_event_loop_policy().new_event_loop = Loop  # type: ignore[method-assign]
+    asyncio.new_event_loop = asyncio.events.new_event_loop = Loop
 
 
 _loops: list[Any] = []  # one, once it is needed, so that a program's queues outlast a call

@@ -66,6 +66,7 @@ class Twin(type):
         """A class statement with a twin among its bases. The class is made beside that base."""
         link = next(base for base in bases if isinstance(base, Twin)).__link__
         cell = body.pop("__classcell__", None)
+        body.pop("__classdictcell__", None)  # it holds `body` already, for the annotations' sake
         made = link.ask("subclass", name, bases, tuple(body.items()))
         if cell is not None:
             cell.cell_contents = made
