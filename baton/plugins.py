@@ -7,6 +7,9 @@ import importlib.util
 import shutil
 import sys
 import tempfile
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, reduce
 from importlib import metadata
@@ -156,9 +159,18 @@ def _import(module: str, root: Path, source: bytes | None) -> ModuleType:
         raise UserError(f"Importing {module} raised {describe(error)}") from error
 
 
+@contextmanager
+def blaming(who: str) -> Iterator[None]:
+    """Around a call to a user's code, whose exceptions are then the user's to fix."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"{who} raised {describe(error)}.") from error
+
+
 def describe(error: BaseException) -> str:
     """An exception from a user's code, with where it was raised, on one line."""
-    import traceback
-
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"

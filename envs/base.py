@@ -9,14 +9,11 @@ import numpy as np
 from pydantic import ConfigDict
 
 from baton.config.section import Section
-from baton.data.keys import plain_words as plain_words
-from baton.data.layouts import column as column
+from baton.data.keys import plain_words
 from baton.data.layouts import filled, prompt_of
-from baton.data.messages import read_prompt as read_prompt
-from baton.task import Prompt, Task
-from baton.task import Row as Row
+from baton.task import Prompt, Row, Task
 from rewards.answers import has_answer
-from rewards.code import code_complete
+from rewards.programs import code_complete
 
 ANSWER_TAGS = ("<answer>", "</answer>")
 STOPPING_RULES: dict[str, Callable[[str], bool]] = {

@@ -7,9 +7,11 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from baton.data.layouts import filled, prompt_of
-from baton.task import Task
-from envs.base import Env, Row, whole_number
-from rewards.code import Problem, code_complete, pass_fractions, read_problem
+from baton.task import Row, Task
+from envs.base import Env, whole_number
+from rewards.code import pass_fractions, read_problem
+from rewards.problems import Problem
+from rewards.programs import code_complete
 
 MBPP_TEST_IDS = range(11, 511)
 SCRIPT = "\nWrite a Python program that reads standard input and prints the answer."

@@ -5,10 +5,10 @@ The first half of a problem's tests may be shown. The others are held back, and 
 
 from pydantic import PositiveInt
 
-from baton.task import Task
-from envs.base import Row
+from baton.task import Row, Task
 from envs.code import Code
-from rewards.code import Problem, failure_reports, read_problem
+from rewards.code import failure_reports, read_problem
+from rewards.problems import Problem
 
 
 class CodeRetry(Code):

@@ -12,8 +12,9 @@ from pydantic import Field, PositiveInt
 
 from baton.config.section import Fraction as Chance
 from baton.data.keys import user_words
-from baton.task import Prompt, Task
-from envs.base import ANSWER_TAGS, Env, Row, column, whole_number
+from baton.data.layouts import column
+from baton.task import Prompt, Row, Task
+from envs.base import ANSWER_TAGS, Env, whole_number
 from rewards.countdown import solves
 
 Numbers = tuple[int, ...]

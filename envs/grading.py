@@ -9,7 +9,7 @@ from typing import Any
 from baton.config.schema import Config
 from baton.data.keys import fingerprint
 from baton.errors import UserError
-from baton.plugins import describe, find
+from baton.plugins import blaming, find
 from baton.prompts import open_draft
 from baton.task import Grade, Group, Task
 from envs.registry import EnvHandle
@@ -119,12 +119,8 @@ class Grading:
 
     def _own_scores(self, batch: Batch) -> Mapping[str, Any]:
         env = f"The env {self.config.env.name}"
-        try:
+        with blaming(env):
             scores = self.handle.env.scores(batch.texts, batch.tasks)
-        except UserError:
-            raise
-        except Exception as error:
-            raise UserError(f"{env} raised {describe(error)}.") from error
         if not isinstance(scores, Mapping):
             raise UserError(f"{env} returned {scores!r:.60} from `scores`, and must return a dict.")
         return scores

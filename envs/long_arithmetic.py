@@ -12,8 +12,9 @@ import numpy as np
 from pydantic import Field
 
 from baton.config.section import Fraction
-from baton.task import Task
-from envs.base import ANSWER_TAGS, Env, Row, column, whole_number
+from baton.data.layouts import column
+from baton.task import Row, Task
+from envs.base import ANSWER_TAGS, Env, whole_number
 from rewards.answers import first_answer
 
 Size = Annotated[int, Field(ge=1, le=1000)]

@@ -12,8 +12,8 @@ from baton.data.layouts import filled, first_of, prompt_of
 from baton.data.messages import literal
 from baton.data.text import Cells
 from baton.prompts import as_messages, opening_words
-from baton.task import Prompt, Task
-from envs.base import Env, Row
+from baton.task import Prompt, Row, Task
+from envs.base import Env
 from rewards.answers import has_answer
 from rewards.math import grade, reference_answer
 

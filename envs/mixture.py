@@ -7,9 +7,10 @@ from typing import Any
 
 from baton.config.schema import Config
 from baton.data.keys import fingerprint
+from baton.data.layouts import column
 from baton.errors import UserError
 from baton.task import Grade, Row, Task
-from envs.base import Env, column
+from envs.base import Env
 from envs.grading import Grading
 from envs.registry import EnvHandle
 from rewards.contract import Batch

@@ -12,8 +12,9 @@ import numpy as np
 from pydantic import Field
 
 from baton.config.section import Fraction
-from baton.task import Task
-from envs.base import Env, Row, column
+from baton.data.layouts import column
+from baton.task import Row, Task
+from envs.base import Env
 
 LETTERS, DIGITS = "abcd", 5
 ASKED = "a"

@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import NonNegativeInt, field_validator
 
 from baton.config.section import Fraction
-from baton.task import BLANK, Prompt, Task
-from envs.base import ANSWER_TAGS, Env, Row, column
+from baton.data.layouts import column
+from baton.task import BLANK, Prompt, Row, Task
+from envs.base import ANSWER_TAGS, Env
 from envs.sudoku_grids import complete, disguised, unique_puzzle
 from rewards.sudoku import solves
 

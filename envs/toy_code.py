@@ -3,8 +3,7 @@
 import numpy as np
 
 from baton.config.section import Fraction
-from baton.task import Task
-from envs.base import Row
+from baton.task import Row, Task
 from envs.code import Code
 
 OPERATORS = {" plus ": "+", " minus ": "-", " times ": "*", " over ": "//", " mod ": "%"}

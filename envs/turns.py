@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from baton.errors import UserError
-from baton.plugins import describe
+from baton.plugins import blaming
 from baton.task import Task
 from baton.trace import Trace
 from envs.base import Env
@@ -11,12 +11,8 @@ from envs.base import Env
 
 def observation(env: Env, task: Task, replies: list[str]) -> str | None:
     name = f"The env {type(env).__name__}"
-    try:
+    with blaming(name):
         text = env.observe(task, replies)
-    except UserError:
-        raise
-    except Exception as error:
-        raise UserError(f"{name} raised {describe(error)}.") from error
     if not isinstance(text, str | None):
         raise UserError(f"{name} returned {text!r:.60} from `observe`. Return text, or None.")
     return text and text.encode(errors="replace").decode()  # a tool may cut a character in half

@@ -10,19 +10,11 @@ from typing import NamedTuple
 from rewards import reports
 from rewards.code_layouts import Example
 from rewards.problems import Problem, read_problem, suite_of
-from rewards.programs import assemble, code_complete, extract_code
+from rewards.programs import assemble, extract_code
 from rewards.sandbox.pool import Pool, Reply, libraries_in
 from rewards.sandbox.suite import Suite
 
-__all__ = [
-    "Example",
-    "Problem",
-    "code_complete",
-    "extract_code",
-    "failure_reports",
-    "pass_fractions",
-    "read_problem",
-]
+__all__ = ["failure_reports", "pass_fractions", "read_problem"]
 
 MIN_MEMORY_MB = 128  # with less, the interpreter itself would fail correct programs
 TOLERANCE = 1e-6  # for a printed number that is expected to have a decimal point

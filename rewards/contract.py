@@ -9,6 +9,7 @@ from typing import Any
 
 from baton.errors import UserError
 from baton.plugins import describe
+from baton.prompts import as_messages
 from baton.task import Task
 from rewards.waiting import finish
 
@@ -30,9 +31,7 @@ class Batch:
         """Completions are messages where their prompt is, or where the function needs that."""
         prompts: list[Any] = [task.prompt for task in self.tasks]
         if conversational:
-            prompts = [
-                [{"role": "user", "content": p}] if isinstance(p, str) else p for p in prompts
-            ]
+            prompts = list(map(as_messages, prompts))
         completions = [
             text if isinstance(prompt, str) else [{"role": "assistant", "content": text}]
             for prompt, text in zip(prompts, self.texts, strict=True)

@@ -80,8 +80,8 @@ def read_problem(row: Mapping[str, Any]) -> Problem:
 
 
 def _check(problem: Problem) -> None:
-    for flaw in suite_of(problem).flaws:
-        raise ValueError(flaw)
+    if flaws := suite_of(problem).flaws:
+        raise ValueError(flaws[0])
 
 
 def _are_assertions(tests: list[str], parse: bool) -> bool:

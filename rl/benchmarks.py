@@ -20,6 +20,7 @@ from baton.rollout.pool import Pool
 from baton.store.directory import is_run
 from baton.task import Group, Task
 from baton.terminal import note
+from baton.trace import Intervention
 from baton.train import launch
 from envs.grading import Grading
 from envs.mixture import MixedGrading
@@ -39,7 +40,7 @@ class Plan:
     data: Sequence[str] = ()
     thresholds: Sequence[float] = ()
     budgets: Sequence[float] = ()
-    intervention: str | None = None
+    intervention: Intervention | None = None
     diagnose: bool = False
 
     def decodings(self, config: Config) -> list[Config]:

@@ -117,7 +117,7 @@ class Trace(Estimator):
 
     def _with_relay(self, chunk: Chunk, sampled: RelayStep) -> Estimate:
         """One of the steps that were sampled while decoding, after redoing the step before it."""
-        masked, weight = chunk.steps >= sampled.step, chunk.steps == sampled.step
+        masked, weight = chunk.steps >= sampled.step, 1.0 * (chunk.steps == sampled.step)
         if self.config.rl.dense_relay:  # a token is scored at every step to its own, as one in all
             weight = masked / (chunk.steps + 1).clip(1)
         scale = chunk.step_count / len(chunk.relay_steps)

@@ -5,16 +5,18 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import get_args
 
 from baton.config import cli
 from baton.config.layering import flatten, merge
 from baton.errors import UserError
 from baton.formats import Json, read_json
 from baton.rollout.evaluation import sample_rows
-from baton.store.directory import EVALUATIONS, REPORT, is_run, locked
+from baton.store.directory import EVALUATIONS, REPORT, SUMMARY, is_run, locked
 from baton.store.paths import output_folder
 from baton.task import Group
 from baton.terminal import printable
+from baton.trace import Intervention
 from rl.benchmarks import Benchmark, Plan, measure, open_benchmarks
 
 CONDITIONS = ("data", "threshold", "budget")  # what tells a command's results apart
@@ -44,7 +46,7 @@ def main() -> Iterator[str]:
     add("--data", **several, help="files or Hub names of test tasks, each scored by itself")
     add("--thresholds", **several, type=float, help="evaluate at each of these decode.threshold")
     add("--budgets", **several, type=float, help="evaluate at each of these decode.budget")
-    add("--intervene", choices=["reset", "noise", "swap"], help="tamper with the carried state")
+    add("--intervene", choices=get_args(Intervention), help="tamper with the carried state")
     add("--diagnose", action="store_true", help="probe the slots, and measure their attention")
     add("--results", metavar="FILE", help="write every sample and its verdict to a new file")
     add("--json", action="store_true", help="print a line of JSON for each result")
@@ -88,7 +90,7 @@ def _add_to_report(run: Path, row: Json) -> None:
     from baton.report.page import render
 
     with suppress(UserError, OSError), locked(run):
-        step = read_json(run / "summary.json")["steps"]
+        step = read_json(run / SUMMARY)["steps"]
         with (run / EVALUATIONS).open("a") as log:
             log.write(json.dumps({"step": step} | row) + "\n")
         (run / REPORT).write_text(render([run]), encoding="utf-8")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from baton.config import cli
+from baton.data.messages import read_prompt
 from baton.data.source import read_tasks
 from baton.errors import UserError
 from baton.formats import Json
@@ -15,7 +16,7 @@ from baton.seeds import stream
 from baton.task import BLANK, Prompt, Task
 from baton.terminal import printable
 from baton.trace import Trace
-from envs.base import STOPPING_RULES, Env, read_prompt
+from envs.base import STOPPING_RULES, Env
 
 WAVE = 256  # samples that are generated before any is printed
 

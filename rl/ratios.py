@@ -33,9 +33,8 @@ class LogRatios:
         # A trace spans micro-batches. Giving each token the trace's mean log-ratio as its value,
         # and its own gradient, adds up to the gradient of that one ratio.
         tensor, differences = self.batches[0].carry.policy.tensor, self._current - torch.cat(fixed)
-        sums = differences.new_zeros(len(self.lengths)).index_add(
-            0, tensor(self.traces), differences
-        )
+        zeros = differences.new_zeros(len(self.lengths))
+        sums = zeros.index_add(0, tensor(self.traces), differences)
         means = sums / tensor(self.lengths.clip(1))
         return lambda index, logp: means[tensor(self.batches[index].trace_N)] + logp - logp.detach()
 

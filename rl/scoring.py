@@ -55,7 +55,7 @@ class MicroBatch:
         estimates = [(n, estimate) for n, item in enumerate(items) for estimate in item.estimates]
         item_of = np.array([n for n, _ in estimates])
         scored = stack([item.chunk.scored for item in items])[item_of]
-        lengths = [len(items[n].chunk.tokens) for n in item_of]
+        lengths = [len(items[n].chunk.tokens) for n, _ in estimates]
         weights = scored * stack(
             [np.full(n, e.weight, float) for n, (_, e) in zip(lengths, estimates, strict=True)]
         )

@@ -1,6 +1,6 @@
 """Chunked SFT: mask each chunk at random, and let its loss reach the write that came before."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -10,10 +10,12 @@ from torch import Tensor
 
 from baton.carry.base import Carry
 from baton.carry.history import History
+from baton.config.schema import Config
 from baton.config.training import Sft
 from baton.model.canvas import Canvas, score, stack
 from baton.model.head import log_probabilities
 from baton.seeds import stream
+from baton.train.learner import Cost, micro_batches
 from sft.example import Example
 
 LEAST_MASKING = 0.001
@@ -44,6 +46,13 @@ def mask_chunks(
             masked = rng.random((settings.passes, len(weights))) < t
             chunks.append(Masked(example, index, hide, masked * weights / t / settings.passes))
     return sorted(chunks, key=lambda chunk: chunk.index)
+
+
+def in_batches(chunks: Sequence[Masked], carry: Carry, config: Config) -> Iterator[list[Masked]]:
+    def cost(chunk: Masked) -> Cost:
+        return chunk.example.cost(carry, chunk.index, config.sft.passes)
+
+    return micro_batches(chunks, cost, config.learner)
 
 
 def hides_prompt(carry: Carry, settings: Sft, index: int, rng: np.random.Generator) -> bool:

@@ -88,9 +88,8 @@ def distill(config: Config, env: Env, output: Path) -> Json:
     count = config.teacher.tasks or splits.training_size or DEFAULT_EXAMPLES
     count = min(count, splits.training_size or count)
     client = Client(config.teacher)
-    settings = config.model_dump(include={"seed", "env"}) | {
-        "data": ", ".join(config.rl.data) or None
-    }
+    settings = config.model_dump(include={"seed", "env"})
+    settings["data"] = ", ".join(config.rl.data) or None
     settings |= {"teacher": client.model, "eval.data": splits.config.eval.data}
     state = resume(output, record, settings)
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from baton.carry.base import Carry
 from baton.config.schema import Config
-from baton.train.learner import micro_batches
-from sft.chunked import ChunkLosses, mask_chunks
+from sft.chunked import ChunkLosses, in_batches, mask_chunks
 from sft.example import Example
 
 
@@ -13,9 +12,7 @@ def held_out_losses(carry: Carry, examples: Sequence[Example], config: Config) -
     """Under a carry that writes, also on continuation chunks, with their states and swapped."""
     settings = config.sft.model_copy(update={"hide_prompt": 0})
     chunks, losses = mask_chunks(carry, examples, settings, 0), ChunkLosses(carry, settings)
-    batches = micro_batches(
-        chunks, lambda c: c.example.cost(carry, c.index, settings.passes), config.learner
-    )
+    batches = in_batches(chunks, carry, config)
     result = {"loss": sum(losses(batch).sum().item() for batch in batches) / len(examples)}
 
     # In pairs, up to where the shorter ends, so that there is always another state to swap in.

@@ -12,7 +12,7 @@ from baton.config.schema import Config
 from baton.decode import RULES
 from baton.train.learner import Learner, micro_batches
 from envs.registry import EnvHandle
-from sft.chunked import ChunkLosses, mask_chunks
+from sft.chunked import ChunkLosses, in_batches, mask_chunks
 from sft.demonstrations import Demonstration
 from sft.example import Example, prepare
 from sft.held_out import held_out_losses
@@ -45,10 +45,8 @@ class SftLearner(Learner):
 
     def learn(self, step: int, demonstrations: Sequence[Demonstration]) -> dict[str, float]:
         settings, examples = self.config.sft, self._prepare(demonstrations)
-        unrolled, total = (
-            settings.objective == "unrolled",
-            torch.zeros((), device=self.policy.device),
-        )
+        unrolled = settings.objective == "unrolled"
+        total = torch.zeros((), device=self.policy.device)
         left: list[InProgress] = []
         losses = self._unrolled(step, examples, left) if unrolled else self._masked(step, examples)
         with self.group.accumulating():
@@ -67,9 +65,7 @@ class SftLearner(Learner):
         tied = settings.state_weight * max(0, 1 - 2 * step / settings.steps)
         losses = ChunkLosses(carry, settings, tied)
         chunks = mask_chunks(carry, self.group.share(examples), settings, self.config.seed)
-        for batch in micro_batches(
-            chunks, lambda c: c.example.cost(carry, c.index, settings.passes), self.config.learner
-        ):
+        for batch in in_batches(chunks, carry, self.config):
             yield losses(batch).sum()
 
     def _unrolled(

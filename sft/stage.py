@@ -23,10 +23,8 @@ if TYPE_CHECKING:
 
 HELD_OUT_LOSSES = 64  # demonstrations
 # What SFT learns does not depend on these, so they may change when it resumes.
-UNUSED = {name for name in leaves() if name.startswith(("rl.", "rollout.", "reward", "judge."))} - {
-    "rl.data",
-    "rl.weights",
-}
+UNUSED = {name for name in leaves() if name.startswith(("rl.", "rollout.", "reward", "judge."))}
+UNUSED -= {"rl.data", "rl.weights"}
 
 
 class SftJob:

@@ -1,4 +1,4 @@
-"""docs/study.md, run as written."""
+"""docs/study.md, run as written, with a smaller model and fewer steps."""
 
 import re
 import shlex
@@ -7,12 +7,19 @@ import subprocess
 from tests.support import ROOT, command, rows
 from tests.test_docs import BLOCK
 
+TINY = """
+scratch: {width: 16, layers: 2, heads: 2}
+sft: {steps: 4, batch_size: 4}
+rl: {steps: 2, tasks_per_step: 4, group_size: 4}
+eval: {examples: 8}
+"""
+
 
 def test_the_study_runs_as_written(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for _, title, text in BLOCK.findall((ROOT / "docs/study.md").read_text()):
         if title:
-            (tmp_path / title).write_text(text)
+            (tmp_path / title).write_text(text + TINY)
             continue
         # The shell expands the loops, and the commands run here, where torch is already loaded.
         script = f'python() {{ shift; echo "$@"; }}\n{text}'

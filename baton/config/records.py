@@ -2,10 +2,7 @@
 
 from typing import Literal
 
-from pydantic import (
-    NonNegativeInt,
-    PositiveInt,
-)
+from pydantic import NonNegativeInt, PositiveInt
 
 from baton.config.section import Adjustable, Section
 

@@ -4,11 +4,7 @@ from collections import Counter
 from operator import attrgetter
 from typing import Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    NonNegativeInt,
-    model_validator,
-)
+from pydantic import BaseModel, NonNegativeInt, model_validator
 
 from baton.config.generation import UNMASKING_RULES, CarrySettings, Decode, Scratch
 from baton.config.records import Checkpoint, Eval
@@ -74,7 +70,8 @@ class Config(Section):
         beside = {name: key for name, key in OF_A_SOURCE.items() if attrgetter(name)(self)}
         if self.env != EnvChoice():
             beside["env"] = "env"
-        for name, key in beside.items():
+        if beside:
+            name, key = next(iter(beside.items()))
             raise ValueError(f"{name} cannot stand beside a mix; give it as `{key}` in a source")
         return self
 

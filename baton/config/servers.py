@@ -1,11 +1,6 @@
 """Settings of the served models: the teacher and the judge."""
 
-from pydantic import (
-    HttpUrl,
-    NonNegativeFloat,
-    PositiveInt,
-    field_validator,
-)
+from pydantic import HttpUrl, NonNegativeFloat, PositiveInt, field_validator
 
 from baton.config.section import Adjustable, Section
 

@@ -46,10 +46,8 @@ class Rule:
         `slack` [B, 1] loosens each row's threshold or budget.
         """
         settings, order = self.settings, self.order(scores_BW, masked_BW)
-        ranked, place = (
-            scores_BW.gather(1, order),
-            torch.arange(order.shape[1], device=order.device),
-        )
+        ranked = scores_BW.gather(1, order)
+        place = torch.arange(order.shape[1], device=order.device)
         if settings.threshold is not None:
             kept = (ranked < settings.threshold - slack).cumsum(1) == 0
         elif settings.budget is not None:

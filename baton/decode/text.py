@@ -23,10 +23,8 @@ def template_ids(policy: Policy, template: str) -> Ids:
 
 def encode_template(policy: Policy, task: Task, settings: Decode) -> Ids:
     """The task's template, followed by an end token."""
-    ids, budget = (
-        template_ids(policy, task.template or ""),
-        settings.chunk_size * settings.max_chunks,
-    )
+    ids = template_ids(policy, task.template or "")
+    budget = settings.chunk_size * settings.max_chunks
     if len(ids) > budget:
         raise UserError(
             f"{task.origin}: the template has {len(ids)} tokens, and a completion has at most "

@@ -73,10 +73,7 @@ class _Pass:
     def __init__(self, policy: Policy, canvas: Canvas, write_slots: int = 0) -> None:
         self.policy, self.canvas = policy, canvas
         pairs = list(zip(canvas.prefixes, canvas.chunks, strict=True))
-        more_ids, more_parts = (
-            np.full(write_slots, policy.mask_id),
-            np.full(write_slots, WRITE),
-        )
+        more_ids, more_parts = np.full(write_slots, policy.mask_id), np.full(write_slots, WRITE)
         ids = stack([np.concatenate([prefix.ids, chunk, more_ids]) for prefix, chunk in pairs])
         parts = [
             np.concatenate(

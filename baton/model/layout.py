@@ -87,7 +87,7 @@ class BlockCausal(Layout):
         for piece, block in pieces:
             if len(piece):
                 parts.append(first + np.arange(len(piece)) // (block or PADDING))
-                first = parts[-1][-1] + 1
+                first = int(parts[-1][-1]) + 1
         ids = np.concatenate([piece for piece, _ in pieces])
         return Prefix(ids, np.concatenate(parts), np.arange(len(ids)) < len(prompt))
 

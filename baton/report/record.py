@@ -8,7 +8,8 @@ from pathlib import Path
 from baton.config.layering import flatten, read_recipe
 from baton.errors import UserError
 from baton.formats import Json
-from baton.store.directory import EVALUATIONS, is_run
+from baton.store.directory import EVALUATIONS, METRICS, SUMMARY, is_run, stage_of
+from baton.store.paths import WARM_START
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,20 +28,20 @@ class Record:
             raise UserError(
                 f"{path} is not a run directory: it has no config.yaml and checkpoints."
             )
-        metrics, summary = list(read_rows(path / "metrics.jsonl")), {}
-        if (file := path / "summary.json").exists():
+        metrics, summary = list(read_rows(path / METRICS)), {}
+        if (file := path / SUMMARY).exists():
             summary = _parse(file.read_bytes(), str(file))
         if summary.get("steps") != len(metrics):  # it has been resumed since
             summary = {}
         evaluations = [
             row for row in read_rows(path / EVALUATIONS) if row["step"] == summary.get("steps")
         ]
-        warm = cls.read(path / "warm_start", name) if is_run(path / "warm_start") else None
+        warm = cls.read(path / WARM_START, name) if is_run(path / WARM_START) else None
         return cls(path, name, read_settings(path), metrics, summary, evaluations, warm)
 
     @property
     def stage(self) -> str:
-        return "SFT" if self.metrics and "reward" not in self.metrics[0] else "RL"
+        return stage_of(self.metrics[0]).upper() if self.metrics else "RL"
 
     def result(self, when: str) -> Json:
         """The evaluation "before" or "after" training. Empty if there was none."""
@@ -72,7 +73,7 @@ def read_rows(path: Path) -> Iterator[Json]:
     if path.exists():
         with path.open("rb") as lines:
             for number, line in enumerate(lines, 1):
-                if line.endswith(b"\n"):  # the last may be half written
+                if line.endswith(b"\n") and line.strip():  # the last may be half written
                     yield _parse(line, f"line {number} of {path}")
 
 

@@ -4,6 +4,7 @@ from itertools import groupby
 
 from baton.formats import Json
 from baton.report.record import Record, read_rows
+from baton.store.directory import SAMPLES
 
 MOST_GROUPS = 12  # from one run's training
 MOST_GROUPS_ON_PAGE = 72  # shared among the runs, though each keeps its first and last
@@ -12,7 +13,7 @@ SHOWN = ("completion", "reward", "rewards", "advantage", "correct", "forward_pas
 
 def groups(run: Record, runs_on_page: int) -> list[Json]:
     """The held-out tasks, and then training groups at even intervals, the latest first."""
-    log = run.path / "samples.jsonl"
+    log = run.path / SAMPLES
     steps = sorted({row["step"] for row in read_rows(log)})
     count = min(len(steps), MOST_GROUPS, max(2, MOST_GROUPS_ON_PAGE // runs_on_page))
     wanted = {steps[index * (len(steps) - 1) // max(1, count - 1)] for index in range(count)}

@@ -13,6 +13,7 @@ from baton.config.schema import Config
 from baton.rollout.request import Request
 from baton.task import Grader, Group, Task
 from baton.terminal import progress
+from baton.trace import Intervention
 
 if TYPE_CHECKING:
     from baton.rollout.worker import Worker
@@ -106,7 +107,7 @@ class Pool:
         self,
         tasks: Sequence[Task],
         label: str,
-        intervention: Any = None,
+        intervention: Intervention | None = None,
         config: Config | None = None,
     ) -> Iterator[Group]:
         """`config` may ask for other decoding and another number of samples than the pool's."""
@@ -128,8 +129,6 @@ def _whose[A](turn: int, actors: Sequence[Handle[A]]) -> Handle[A]:
 def _build_worker(
     config: Config, grader: Grader, words: Sequence[str], run: Path | None
 ) -> "Worker":
-    from baton.rollout.worker import (
-        Worker,  # in the actor, so that the driver needs no transformers
-    )
+    from baton.rollout.worker import Worker  # here, so that the driver needs no transformers
 
     return Worker(config, grader, words, run)

@@ -13,7 +13,6 @@ from typing import Literal
 import yaml
 from filelock import FileLock, Timeout
 
-from baton.config.layering import flatten as flatten
 from baton.config.recipes import Origin
 from baton.config.schema import Config
 from baton.errors import UserError
@@ -24,7 +23,7 @@ from baton.store.permissions import follow_umask
 from baton.store.resuming import refuse_changes
 from baton.terminal import note
 
-LOGS = ("metrics.jsonl", "samples.jsonl")
+LOGS = METRICS, SAMPLES = "metrics.jsonl", "samples.jsonl"
 EVALUATIONS, REPORT, SUMMARY = "evaluations.jsonl", "report.html", "summary.json"
 
 
@@ -44,6 +43,11 @@ class Progress:
 def is_run(folder: Path) -> bool:
     has_saves = (folder / "checkpoints").is_dir() or (folder / "model/baton.json").exists()
     return (folder / "config.yaml").exists() and has_saves
+
+
+def stage_of(metrics: Json) -> str:
+    """Of the run that logged this row. Format 1 records it nowhere else."""
+    return "rl" if "reward" in metrics else "sft"
 
 
 @contextmanager
@@ -112,7 +116,7 @@ class RunDirectory:
 
     def _refuse_other_stage(self) -> None:
         first = next(self._metrics(), None)
-        if first and (stage := "rl" if "reward" in first else "sft") != self.stage:
+        if first and (stage := stage_of(first)) != self.stage:
             raise UserError(f"{self.path} holds a run of {stage}.train. Choose another --output.")
 
     def _read_progress(self) -> None:
@@ -145,7 +149,7 @@ class RunDirectory:
             )
 
     def _metrics(self) -> Iterator[Json]:
-        return read_log(self.path / "metrics.jsonl")
+        return read_log(self.path / METRICS)
 
     def rendezvous(self) -> Path:
         """A new file's name, for learners to find each other by."""

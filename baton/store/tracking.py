@@ -10,6 +10,7 @@ import yaml
 
 from baton.formats import Json
 from baton.store.directory import RunDirectory
+from baton.store.paths import WARM_START
 from baton.terminal import note
 
 COLUMNS = ["prompt", "completion", "reward", "advantage", "correct"]
@@ -31,8 +32,8 @@ class WandbCopy:
         if not (path / "wandb-id").exists():  # kept, so that a resumed run continues its record
             run.write("wandb-id", uuid.uuid4().hex)
         name = settings.name or f"{path.parent.name}/{path.name}"
-        if settings.name and path.name == "warm_start":
-            name += "/warm_start"
+        if settings.name and path.name == WARM_START:
+            name += f"/{WARM_START}"
         self.tracker = WandBTracker(
             settings.project,
             entity=settings.entity,

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from baton.train.learner import Learner
 
 
-class Saver:
-    def __init__(self, run: RunDirectory, learners: "LearnerGroup[Learner]", stop: str) -> None:
+class Saver[L: Learner]:
+    def __init__(self, run: RunDirectory, learners: LearnerGroup[L], stop: str) -> None:
         self.run, self.learners, self.stop = run, learners, stop
         self.saved_step = run.progress.step
         self.began = time.monotonic() - run.progress.seconds

@@ -12,7 +12,7 @@ from baton.formats import Json
 from baton.heap import frozen_heap
 from baton.rollout.evaluation import sample_rows, summarise
 from baton.rollout.pool import Pool
-from baton.store.directory import SUMMARY, RunDirectory
+from baton.store.directory import METRICS, SAMPLES, SUMMARY, RunDirectory
 from baton.store.tracking import Tracker
 from baton.task import Group, Task
 from baton.terminal import note, progress
@@ -77,7 +77,7 @@ class Stage[L: Learner]:
     def log_samples(self, step: int, group: Group, advantages: Sequence[float]) -> None:
         pairs = zip(self._replayed([group]), advantages, strict=True)
         rows = [{"step": step, "advantage": advantage} | row for row, advantage in pairs]
-        self.run.log("samples.jsonl", rows)
+        self.run.log(SAMPLES, rows)
         self.tracker.samples(step, rows)
 
     def _devices(self) -> Json:
@@ -109,7 +109,7 @@ class Stage[L: Learner]:
                 metrics |= self._validate()
         finally:
             finite = {k: v if v is None or math.isfinite(v) else None for k, v in metrics.items()}
-            self.run.log("metrics.jsonl", [{"step": state.step} | finite])
+            self.run.log(METRICS, [{"step": state.step} | finite])
             self.learners.between_steps = True
             self.tracker.metrics({"step": state.step} | finite)
         if state.step % config.checkpoint.every == 0 or state.step == state.best_step:

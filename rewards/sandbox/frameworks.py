@@ -37,7 +37,8 @@ class UnitTests:
         self._run_rest()
         results, self.results = self.results, []
         for result in results:
-            for _, trace in result.errors + result.failures:
+            if failed := result.errors + result.failures:
+                _, trace = failed[0]
                 raise CaseFailed(trace)
             if not result.wasSuccessful():
                 raise AssertionError("a test that was expected to fail passed")

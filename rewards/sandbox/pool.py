@@ -15,6 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from baton.cluster.machine import usable_cpus
 from baton.errors import UserError
 
 BOOT = """
@@ -65,7 +66,7 @@ class Pool:
         if sys.platform != "linux":
             raise UserError(f"The code sandbox needs Linux, and this is {sys.platform}.")
         self.limits = seconds, memory_mb
-        self.threads = ThreadPoolExecutor(parallel or len(os.sched_getaffinity(0)))
+        self.threads = ThreadPoolExecutor(parallel or usable_cpus())
         self.servers: list[Server] = []
         self.idle: dict[frozenset[str], list[Server]] = defaultdict(list)
         self.lock, self.closed = threading.Lock(), False
@@ -114,16 +115,10 @@ def _start(seconds: float, memory_mb: int, libraries: frozenset[str]) -> Server:
     specs = [find_spec(module) for module in modules if module in PACKAGES]
     folders = sorted({str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin})
     settings = json.dumps([seconds, memory_mb, modules, folders])
+    home = Path(__file__).resolve().parents[1]
     try:
         return subprocess.Popen(
-            [
-                sys.executable,
-                *flags,
-                "-c",
-                BOOT,
-                str(Path(__file__).resolve().parents[1]),
-                settings,
-            ],
+            [sys.executable, *flags, "-c", BOOT, home, settings],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -269,5 +269,7 @@ def test_only_runs_are_read_and_only_reports_are_replaced(tmp_path):
     (tmp_path / "mine.html").write_text("mine")
     command("rl.report", run, "--output", tmp_path / "mine.html").refused("not a report")
     assert (tmp_path / "mine.html").read_text() == "mine"
+    (run / "metrics.jsonl").write_text('{"step": 1}\n\n')  # as an editor may leave it
+    command("rl.report", run).ok()
     (run / "metrics.jsonl").write_text('{"step": 1}\n{"st\n')
     command("rl.report", run).refused("line 2 of", "metrics.jsonl")

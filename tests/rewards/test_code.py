@@ -11,7 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from baton.errors import UserError
-from rewards.code import Problem, code_complete, extract_code, pass_fractions, read_problem
+from rewards.code import pass_fractions, read_problem
+from rewards.problems import Problem
+from rewards.programs import code_complete, extract_code
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT.parent / "shared" / "data"

@@ -9,7 +9,8 @@ from types import ModuleType
 
 import pytest
 
-from rewards.code import Problem, failure_reports, pass_fractions
+from rewards.code import failure_reports, pass_fractions
+from rewards.problems import Problem
 
 NODE = "class Node:\n def __init__(s, value, next=None): s.value, s.next = value, next\n"
 POINT = (

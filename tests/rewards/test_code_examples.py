@@ -8,7 +8,9 @@ import zlib
 import pytest
 
 from envs.code import Code
-from rewards.code import Example, Problem, failure_reports, pass_fractions, read_problem
+from rewards.code import failure_reports, pass_fractions, read_problem
+from rewards.code_layouts import Example
+from rewards.problems import Problem
 
 SUMS = Problem((Example("1 2\n", "3\n"), Example("5 5\n", "10\n")))
 CASES = [example._asdict() for example in SUMS.tests]

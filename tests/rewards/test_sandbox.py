@@ -12,7 +12,9 @@ import pytest
 import yaml
 
 from baton.errors import UserError
-from rewards.code import Example, Problem, pass_fractions
+from rewards.code import pass_fractions
+from rewards.code_layouts import Example
+from rewards.problems import Problem
 from rewards.sandbox import pool
 
 ONE = Problem(("assert f() == 1",))
@@ -186,3 +188,12 @@ def test_a_kernel_without_the_features_is_refused(monkeypatch, constant, cause):
     monkeypatch.setattr(pool, "BOOT", pool.BOOT.replace("sys.path.pop()", unknown))
     with pytest.raises(UserError, match=cause):
         pass_fractions([RIGHT], [ONE])
+
+
+def test_no_more_programs_run_at_once_than_a_containers_quota_allows(monkeypatch):
+    monkeypatch.setattr("baton.cluster.machine._quota", lambda group: 1)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    with pool.Pool(5, 256, parallel=None) as jobs:
+        job = {"program": ["import time; time.sleep(0.1)"], "input": ""}
+        replies = jobs.map(lambda _: jobs.run(job, frozenset()), range(4))
+    assert [reply.status for reply in replies] == [0] * 4 and len(jobs.servers) == 1

@@ -9,7 +9,7 @@ from importlib import metadata
 from baton.errors import UserError
 from baton.formats import Json
 from baton.model.families.base import Family
-from baton.plugins import describe
+from baton.plugins import blaming
 
 QUANTISED = ("quantization_config", "quantization", "compression_config")
 
@@ -54,10 +54,8 @@ def _is_family(value: object) -> bool:
 
 
 def _installed(entry: metadata.EntryPoint) -> type[Family]:
-    try:
+    with blaming(f"Importing the family {entry.value}"):
         family = entry.load()
-    except Exception as error:
-        raise UserError(f"Importing the family {entry.value} raised {describe(error)}") from error
     if not _is_family(family):
         raise UserError(f"The family {entry.value} must be a subclass of Family that has `stock`.")
     return family

@@ -33,9 +33,8 @@ class Llada2(Family):
         self.require(score_function="sigmoid", norm_head=False, use_sliding_window=False)
         self.require(use_bias=False, use_qkv_bias=False, using_split_qkv_in_self_attention=False)
         self.require(use_rmsnorm=True, norm_softmax=False, norm_topk_prob=True)
-        rotary = self.published.get("head_dim", 0) * self.published.get(
-            "partial_rotary_factor", 0.5
-        )
+        share = self.published.get("partial_rotary_factor", 0.5)
+        rotary = share * self.published.get("head_dim", 0)
         self.require(moe_router_enable_expert_bias=True, rotary_dim=rotary)
 
     def stock_settings(self) -> Json:
