@@ -14,7 +14,7 @@ from baton.rollout.evaluation import sample_rows, summarise
 from baton.rollout.pool import Pool
 from baton.store.directory import METRICS, SAMPLES, SUMMARY, RunDirectory
 from baton.store.tracking import Tracker
-from baton.task import Group, Task
+from baton.task import Group, Task, by_source
 from baton.terminal import note, progress
 from baton.train import scores
 from baton.train.learner_group import LearnerGroup
@@ -25,7 +25,7 @@ from baton.train.stopping import Stopping
 if TYPE_CHECKING:
     from baton.train.learner import Learner
 
-SHOWN = 4  # solved test tasks in the summary, and as many unsolved
+SHOWN = 4  # solved test tasks in the summary, and as many unsolved; sources share them
 
 
 class Stage[L: Learner]:
@@ -74,8 +74,8 @@ class Stage[L: Learner]:
             self.published = version
             self.learners.publish(self.pool, version)
 
-    def log_samples(self, step: int, group: Group, advantages: Sequence[float]) -> None:
-        pairs = zip(self._replayed([group]), advantages, strict=True)
+    def log_samples(self, step: int, groups: Sequence[Group], advantages: Sequence[float]) -> None:
+        pairs = zip(self._replayed(groups), advantages, strict=True)
         rows = [{"step": step, "advantage": advantage} | row for row, advantage in pairs]
         self.run.log(SAMPLES, rows)
         self.tracker.samples(step, rows)
@@ -122,7 +122,6 @@ class Stage[L: Learner]:
 
     def _finish(self, before: Json, after: Json, groups: Sequence[Group]) -> Json:
         compared = scores.before_and_after(before, after)
-        ranked = sorted(groups, key=lambda group: not group.grades[0].correct)
         summary = compared | {
             "eval_examples": after["examples"],
             "seconds": self.saver.seconds,
@@ -130,9 +129,22 @@ class Stage[L: Learner]:
             "best_step": self.run.progress.best_step,
             "before": before,
             "after": after,
-            "samples": self._replayed(ranked[:SHOWN] + ranked[SHOWN:][-SHOWN:]),
+            "samples": self._replayed(_examples(groups)),
         }
         self.run.write(SUMMARY, json.dumps(summary, default=str) + "\n")
         self.saver.report()
         self.tracker.metrics({"step": self.run.steps} | compared)
         return summary
+
+
+def _examples(groups: Sequence[Group]) -> list[Group]:
+    """From every source, with the solved ones first."""
+
+    def solved_first(some: Sequence[Group]) -> list[Group]:
+        return sorted(some, key=lambda group: not group.grades[0].correct)
+
+    sources = [*by_source(groups).values()] or [list(groups)]
+    count, chosen = max(1, SHOWN // len(sources)), []
+    for ranked in map(solved_first, sources):
+        chosen += ranked[:count] + ranked[count:][-count:]
+    return solved_first(chosen)

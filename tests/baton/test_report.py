@@ -213,6 +213,13 @@ def test_a_group_is_replayed_together_with_a_key(page, study):
     assert page.texts("#play") == ["Play"] and not page.texts("#samples .masked")
 
 
+def test_groups_with_one_prompt_are_told_apart_by_their_sources(page, tmp_path):
+    replay = [{"tokens": ["4"], "steps": [0]}]
+    samples = [sample(replay, step=1, source=source) for source in ("easy", "hard")]
+    page.open(report(tmp_path, write_run(tmp_path / "run", {"reward": [1]}, samples=samples)))
+    assert page.texts("#group option") == ["Step 1, hard: right", "Step 1, easy: right"]
+
+
 def test_after_back_the_controls_and_the_page_agree(page, study):
     page.open(study)
     page.find("#legend label").click()

@@ -107,6 +107,13 @@ def test_a_mixed_run_reports_by_source_and_resumes_after_a_move(monkeypatch):
     command("rl.train", *line, "--steps", 3, "--output", "parts").refused("different run", "mix")
 
 
+def test_samples_come_from_every_source():
+    command("rl.train", recipe(MIX), *IN_PROCESS, "--steps", 1, "--output", "run").ok()
+    logged = Counter(row["source"] for row in rows("run/samples.jsonl"))
+    held_out = Counter(row["source"] for row in read_json(Path("run/summary.json"))["samples"])
+    assert logged == held_out == {"puzzles": 4, "math": 4}
+
+
 def test_a_source_with_no_demonstrations_is_not_passed_over():
     write_rows(Path("sums.jsonl"), SUMS)
     command("sft.train", recipe(MIX), *IN_PROCESS).refused("source math", "sft_data")

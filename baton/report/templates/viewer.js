@@ -84,7 +84,8 @@ const currentGroup = () => runs[runPicker.selectedIndex].groups[groupPicker.sele
 function groupName(group, index) {
   const rewards = group.samples.map((sample) => sample.reward);
   const right = group.samples.filter((sample) => sample.correct).length;
-  const when = group.step ? `Step ${group.step}` : `Held-out task ${index + 1}`;
+  const place = group.step ? `Step ${group.step}` : `Held-out task ${index + 1}`;
+  const when = group.source ? `${place}, ${group.source}` : place;
   if (!verdict(group.samples[0])) return `${when}: best reward ${rounded(Math.max(...rewards))}`;
   return `${when}: ${rewards.length > 1 ? `${right} of ${rewards.length} right` : verdict(group.samples[0])}`;
 }
