@@ -1,5 +1,6 @@
 """The report, in a real browser."""
 
+import json
 import os
 import shutil
 
@@ -7,6 +8,7 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
+from baton.formats import read_json
 from tests.support import IN_PROCESS, ROOT, VARIED, command, rows
 from tests.synthetic import result, sample, write_run
 
@@ -218,6 +220,16 @@ def test_groups_with_one_prompt_are_told_apart_by_their_sources(page, tmp_path):
     samples = [sample(replay, step=1, source=source) for source in ("easy", "hard")]
     page.open(report(tmp_path, write_run(tmp_path / "run", {"reward": [1]}, samples=samples)))
     assert page.texts("#group option") == ["Step 1, hard: right", "Step 1, easy: right"]
+
+
+def test_held_out_tasks_with_one_prompt_stay_apart(page, tmp_path):
+    run = write_run(tmp_path / "run", {"reward": [1]}, {"eval.samples": 2}, result(0.5))
+    samples = [sample([{"tokens": ["4"], "steps": [0]}], reward) for reward in (1, 1, 0, 1)]
+    summary = read_json(run / "summary.json") | {"samples": samples}
+    (run / "summary.json").write_text(json.dumps(summary))
+    page.open(report(tmp_path, run))
+    names = ["Held-out task 1: 2 of 2 right", "Held-out task 2: 1 of 2 right"]
+    assert page.texts("#group option") == names
 
 
 def test_after_back_the_controls_and_the_page_agree(page, study):
