@@ -10,7 +10,9 @@ from tests.test_docs import BLOCK
 TINY = """
 scratch: {width: 16, layers: 2, heads: 2}
 sft: {steps: 4, batch_size: 4}
-rl: {steps: 2, tasks_per_step: 4, group_size: 4}
+rl.steps: 2
+rl.tasks_per_step: 4
+rl.group_size: 4
 eval: {examples: 8}
 """
 
