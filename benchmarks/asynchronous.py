@@ -2,7 +2,7 @@
 
 import time
 
-from benchmarks.cells import over_seeds, run, spread
+from benchmarks.cells import each_seed, over_seeds, run, spread
 from benchmarks.table import show
 from benchmarks.training import step_times
 from rl import api
@@ -34,7 +34,9 @@ if __name__ == "__main__":
         times = step_times(
             api.train, "countdown", rewards=["correct", slow], rollout=rollout, **settings
         )
-        accuracy = spread([summary["accuracy_after"] for summary in runs])
-        rows.append([staleness, f"{sum(times) / len(times):.2f}", accuracy])
-    show(["`rollout.max_staleness`", "Seconds a step", "Accuracy, %"], rows)
+        scores = [summary["accuracy_after"] for summary in runs]
+        rows.append(
+            [staleness, f"{sum(times) / len(times):.2f}", spread(scores), each_seed(scores)]
+        )
+    show(["`rollout.max_staleness`", "Seconds a step", "Accuracy, %", "For each seed"], rows)
     print(f"\nThe warm starts score {spread([summary['accuracy_before'] for summary in runs])}%.")

@@ -63,3 +63,7 @@ def over_seeds(cell, cases, seeds=SEEDS, jobs=None):
 def spread(values, scale=100, digits=1):
     """Mean ± standard deviation."""
     return f"{scale * fmean(values):.{digits}f} ± {scale * stdev(values):.{digits}f}"
+
+
+def each_seed(accuracies):
+    return ", ".join(f"{100 * accuracy:.1f}" for accuracy in accuracies)

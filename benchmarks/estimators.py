@@ -7,7 +7,7 @@ import random
 from baton.config.layering import nest
 from baton.data.splits import Splits
 from baton.resolve import resolve
-from benchmarks.cells import over_seeds, run, spread
+from benchmarks.cells import each_seed, over_seeds, run, spread
 from benchmarks.table import show
 from envs.setup import open_env
 from rl import api
@@ -59,13 +59,7 @@ def baselines(**settings):
 if __name__ == "__main__":
     (found,) = over_seeds(cell, [()]).values()
     rule, teacher = baselines()
-    rows = [
-        [
-            name,
-            spread([r["accuracy_after"] for r in runs]),
-            ", ".join(f"{100 * r['accuracy_after']:.1f}" for r in runs),
-        ]
-        for name, runs in found.items()
-    ]
+    scores = {name: [r["accuracy_after"] for r in runs] for name, runs in found.items()}
+    rows = [[name, spread(seeds), each_seed(seeds)] for name, seeds in scores.items()]
     show(["Method", "Accuracy, %", "For each seed"], rows)
     print(f"\nThe best fixed rule scores {rule:.1%}, and the teacher {teacher:.1%}.")

@@ -25,7 +25,7 @@ def cell(seed):
         swapped = evaluate(recipe, model, "swap", intervene="swap", **tasks)
         return [model["accuracy_after"], swapped["accuracy"]]
 
-    tasks = carries.TASKS
+    tasks = carries.tasks()
     results = {
         name: scores("countdown", puzzles) + scores(carries.RECIPE, sums, **tasks)
         for name, (puzzles, sums) in models.items()

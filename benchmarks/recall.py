@@ -3,7 +3,7 @@
 import json
 from statistics import fmean
 
-from benchmarks.cells import FOLDER, evaluate, over_seeds, run, spread
+from benchmarks.cells import FOLDER, each_seed, evaluate, over_seeds, run, spread
 from benchmarks.table import show
 from rl import api
 
@@ -57,7 +57,7 @@ if __name__ == "__main__":
     (found,), rows = over_seeds(cell, [()]).values(), []
     for name, seeds in found.items():
         before, after, *longer = zip(*(seed["accuracies"] for seed in seeds), strict=True)
-        each = ", ".join(f"{100 * x:.1f}" for x in after)
+        each = each_seed(after)
         rows.append([name, spread(before), spread(after), each, *map(spread, longer)])
     more = [f"With {label}, %" for label in LONGER]
     show(["Carry", "Before RL, %", "After RL, %", "For each seed", *more], rows)

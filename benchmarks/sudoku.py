@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from benchmarks.cells import FOLDER, evaluate, over_seeds, run, spread
+from benchmarks.cells import FOLDER, each_seed, evaluate, over_seeds, run, spread
 from benchmarks.table import show
 from rl import api
 
@@ -54,10 +54,10 @@ if __name__ == "__main__":
     found, rows = over_seeds(cell, [(ablation,) for ablation in ABLATIONS]), []
     for (name,), seeds in found.items():
         accuracy, passes = ([seed[RECIPES_BUDGET] for seed in values] for values in seeds.values())
-        each = ", ".join(f"{100 * x:.1f}" for x in accuracy)
+        each = each_seed(accuracy)
         rows.append([name, spread(accuracy), each, spread(passes, 1)])
     show(["Training", "Accuracy, %", "For each seed", "Forward passes"], rows)
-    best = ", ".join(f"{100 * max(seed):.1f}" for seed in found["Plain",]["accuracy"])
+    best = each_seed(map(max, found["Plain",]["accuracy"]))
     print(f"\nAt its best budget, in any number of passes, plain training scores {best}%.")
     draw(found)
 
