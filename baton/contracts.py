@@ -21,7 +21,7 @@ def _revealed(result: Any, rule: Any, scores: Any, masked: Any, *_: Any) -> str 
         return due
     if result.dtype != torch.bool:
         return f"booleans, not {result.dtype}"
-    if not torch.compiler.is_compiling() and (masked.any(1) & ~(result & masked).any(1)).any():
+    if (masked.any(1) & ~(result & masked).any(1)).any():
         return "at least one masked position of each row that has any, or decoding would not end"
     return None
 

@@ -13,9 +13,7 @@ import torch
 from torch.profiler import profile
 
 from baton.config.layering import nest
-from baton.config.training import Lora
 from baton.decode.engine import Engine
-from baton.model.lora import add_adapters
 from baton.resolve import resolve
 from baton.task import Grade, Group, Task
 from benchmarks import plain
@@ -52,7 +50,7 @@ def varied(completion_ids, **_):
 
 
 def model_settings(shape):
-    return {"model": str(folder(shape)), "lora.rank": shape.lora}
+    return {"model": str(folder(shape))}
 
 
 def data(rows):
@@ -71,10 +69,7 @@ def step_times(command, recipe="generic", **settings):
 
 def plain_model(shape):
     policy = load(shape).engine.carry.policy
-    model = plain.stock(policy)
-    if shape.lora:
-        add_adapters(model, Lora(rank=shape.lora))
-    return model, policy
+    return plain.stock(policy), policy
 
 
 def plain_learning(shape, updates=8):

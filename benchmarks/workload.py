@@ -34,11 +34,9 @@ class Shape:
     layers: int = 8
     heads: int = 4
     vocabulary: int = 2048
-    lora: int = 0  # the rank, in training
     extra: tuple = ()  # more of config.json, as pairs
 
 
-LLADA_8B = Shape(4096, 32, 32, 126464, lora=128)
 REFERENCE = {
     "chunk_size": 256,
     "block_size": 32,
@@ -54,9 +52,7 @@ BLOCK = 32
 def arguments(description, parts):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"of: {', '.join(parts)}")
-    parser.add_argument("--8b", dest="large", action="store_true", help="at LLaDA-8B's size")
-    given = parser.parse_args()
-    return [parts[name] for name in given.parts], LLADA_8B if given.large else Shape()
+    return [parts[name] for name in parser.parse_args().parts], Shape()
 
 
 @cache

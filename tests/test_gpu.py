@@ -29,7 +29,7 @@ def test_the_users_check_passes_without_ray_or_the_data_libraries(on_gpu):
     env, device = on_gpu
     code = f"import sys, runpy; sys.modules.update(dict.fromkeys({ABSENT}))\n"
     code += "runpy.run_module('rl.check', run_name='__main__')"
-    parts = ["numbers", "broadcast", *(["speed", "--cpu"] if device == "cpu" else ["compile"])]
+    parts = ["numbers", "broadcast", *(["speed", "--cpu"] if device == "cpu" else ["graphs"])]
     line = [sys.executable, "-c", code, *parts]
     done = subprocess.run(line, env=env, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0 and "None failed" in done.stdout, done.stdout + done.stderr

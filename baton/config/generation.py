@@ -67,8 +67,10 @@ class Decode(Section):
     """Generate the whole budget, whatever the text says."""
     batch_tokens: Adjustable[PositiveInt] = 16384
     """Most positions, prompts included, that are decoded together."""
+    graphs: Adjustable[bool] = False
+    """Replay the model's small passes as CUDA graphs, which skips its hooks. Never run on a GPU."""
     compile: Adjustable[bool] = False
-    """Compile the denoising step for a few fixed shapes, which on a GPU gives CUDA graphs."""
+    """Fuse each layer's small kernels with `torch.compile`, in the workers."""
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:

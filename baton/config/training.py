@@ -2,13 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-)
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from baton.config.section import Adjustable, Fraction, Names, Section
 
@@ -138,6 +132,8 @@ class LearnerSettings(Placement):
     """Split the weights and the optimiser's state between them, instead of copying."""
     checkpoint_activations: Adjustable[bool] = False
     """Keep only each layer's input for the backward pass, and compute the rest again."""
+    compile: Adjustable[bool] = False
+    """Fuse each layer's small kernels with `torch.compile`, in the learners."""
     micro_batch_tokens: Adjustable[PositiveInt] = 4096
     """Positions computed for a backward pass. Changes memory and speed, and not the result."""
     micro_batch: Adjustable[PositiveInt | None] = None

@@ -1,7 +1,7 @@
 """From some lanes of the table to the tensors of one step. The step's index arithmetic is all here.
 
-Eagerly, a batch holds only what is live, and lanes with the same past share their tokens. For a
-compiled step, it is padded to one of a few shapes instead.
+A batch holds only what is live, and lanes with the same past share their tokens. For a CUDA graph,
+the model's inputs are instead *fixed*: padded to one of a few shapes.
 """
 
 import numpy as np
@@ -15,20 +15,13 @@ from baton.decode.table import Table
 from baton.model.layout import PADDING, WRITE
 from baton.trace import Ids
 
-FEWEST_ROWS = 4
-WIDTH_STEP = 64
 SPARSE = 3  # lanes this far apart are cheaper to gather than to attend over with their neighbours
 
 
-def round_rows(count: int) -> int:
-    """4, 8, 16, 24, 32, 48, 64, 96 and so on."""
-    power = max(FEWEST_ROWS, 1 << (count - 1).bit_length())
-    return power * 3 // 4 if power >= 32 and count <= power * 3 // 4 else power
-
-
-def round_width(width: int, block: int, slots: int) -> int:
-    """A block, a block with slots, or a multiple of 64."""
-    return next((x for x in (block, block + slots) if width <= x), width + -width % WIDTH_STEP)
+def rounded(size: int) -> int:
+    """Up to one of four sizes in each doubling: 8, 10, 12, 14, 16, 20 and so on."""
+    step = max(1, 2 ** (size - 1).bit_length() // 8)
+    return size + -size % step
 
 
 class Pass:
@@ -52,8 +45,7 @@ class Pass:
         widths, last = (stop - self.start)[:, 0], table.ids.shape[1] - 1
         self.rows, self.width = len(lanes), int(widths.max())
         if fixed:
-            self.rows = round_rows(self.rows)
-            self.width = round_width(self.width, carry.policy.layout.block or block, carry.slots)
+            self.rows, self.width = rounded(self.rows), rounded(self.width)
 
         # The columns that are computed, and the packed token of each.
         columns = self.start + np.arange(self.width)
@@ -80,44 +72,29 @@ class Pass:
     def batch(self, uniform_M: np.ndarray, whole: bool) -> Batch:
         """A pass that is `whole` starts at column 0, and needs no key from the cache."""
         table, policy, at = self.table, self.carry.policy, (self.lane_R1, self.columns_RQ)
-        size, draws = self.rows * self.width, self.rows * self.masked_RW.shape[1]
-        ids = table.ids[at][self.computed_RQ]
-
         relay = None
         if self.carry.has_relay:
             places = np.where(table.masked[at], self._kept_place(self.columns_RQ), -1)
-            relay = self._tensor(places[self.computed_RQ], size, -1)
-
-        cache_places = cache_sources = None
-        if self.cache.keys:
-            places = self.lane_R1 * self.cache.columns + self.columns_RQ
-            cache_places = self._tensor(places[self.real_RQ], size, len(self.cache.keys[0]) - 1)
-            if not self.leads_R.all():
-                cache_sources = policy.tensor(self.tokens_RQ[self.real_RQ])
+            relay = self._packed(places[self.computed_RQ], -1)
 
         sources = (self.offset_R1 + self.fill_RW - policy.shift - self.start)[self.masked_RW]
         kept_sources, kept_places = self._kept()
-        keeps = self.cache.kept.shape[0] > 1 and (self.fixed or len(kept_places) > 0)
-        read = np.unique(np.concatenate([sources, kept_sources]))
+        keeps = len(kept_places) > 0
         return Batch(
-            ids_N=self._tensor(ids, size),
-            columns_N=self._tensor(self.columns_RQ[self.computed_RQ], size),
+            ids_N=self._packed(table.ids[at][self.computed_RQ]),
             relay_N=relay,
-            sequences=self._sequences(whole),
-            cache_places=cache_places,
-            cache_sources=cache_sources,
-            wanted=None if self.fixed else policy.few(read, len(ids)),
-            kept_sources=self._tensor(kept_sources, size) if keeps else None,
-            kept_places=self._tensor(kept_places, size, len(self.cache.kept) - 1)
-            if keeps
-            else None,
-            masked_RW=self._tensor(self.masked_RW, self.rows),
-            sources_M=self._tensor(sources, draws),
-            places_M=self._tensor(np.flatnonzero(self.masked_RW), draws, draws),
-            uniform_M=self._tensor(uniform_M, draws),
+            sequences=self._sequences(whole, np.union1d(sources, kept_sources)),
+            fixed=self.fixed,
+            kept_sources=policy.tensor(kept_sources) if keeps else None,
+            kept_places=policy.tensor(kept_places) if keeps else None,
+            masked_RW=policy.tensor(self.masked_RW),
+            sources_M=policy.tensor(sources),
+            places_M=policy.tensor(np.flatnonzero(self.masked_RW)),
+            uniform_M=policy.tensor(uniform_M),
         )
 
-    def _sequences(self, whole: bool) -> Sequences:
+    def _sequences(self, whole: bool, read: Ids) -> Sequences:
+        """`read` are the tokens whose last hidden states are needed."""
         table, policy = self.table, self.carry.policy
         lanes, real = self.lanes[self.leads_R], self.real_RQ[self.leads_R]
         parts = np.where(real, table.parts[lanes[:, None], self.columns_RQ[self.leads_R]], PADDING)
@@ -137,15 +114,27 @@ class Pass:
             query_parts = query_parts[:, :1]  # all of a row's queries see the same
 
         needs_mask = self.fixed or (key_parts.max(1) > query_parts.min(1)).any()
+        cache_places, cache_sources = self._cached() if self.cache.keys else (None, None)
         return Sequences(
-            count,
-            policy.tensor(queries.ravel()) if self.fixed else policy.select(queries),
-            self._tensor(outputs, self.rows * self.width) if self.fixed else policy.select(outputs),
-            None if whole else policy.select(spanned),
-            key_parts.shape[1],
-            policy.tensor(query_parts) if needs_mask else None,
-            policy.tensor(key_parts) if needs_mask else None,
+            count=count,
+            columns_N=self._packed(self.columns_RQ[self.computed_RQ]),
+            queries=policy.tensor(queries.ravel()) if self.fixed else policy.select(queries),
+            outputs=self._packed(outputs) if self.fixed else policy.select(outputs),
+            lanes=None if whole else policy.select(spanned),
+            keys=key_parts.shape[1],
+            query_parts_GQ=policy.tensor(query_parts) if needs_mask else None,
+            key_parts_GK=policy.tensor(key_parts) if needs_mask else None,
+            cache_places=cache_places,
+            cache_sources=cache_sources,
+            wanted=None if self.fixed else policy.few(read, len(outputs)),
         )
+
+    def _cached(self) -> tuple[Tensor, Tensor | None]:
+        """Where the keys go and, if lanes share their tokens, which token's goes to each place."""
+        places = (self.lane_R1 * self.cache.columns + self.columns_RQ)[self.real_RQ]
+        shared = not self.leads_R.all()
+        sources = self.carry.policy.tensor(self.tokens_RQ[self.real_RQ]) if shared else None
+        return self._packed(places, len(self.cache.keys[0]) - 1), sources
 
     def _spanned(self, lanes: Ids) -> Ids:
         """The lanes that attention runs over. If they are consecutive, no key is copied."""
@@ -167,9 +156,8 @@ class Pass:
         in_window = columns_RQ - self.table.start[self.lane_R1]
         return self.lane_R1 * (self.cache.window + self.cache.slots) + in_window
 
-    def _tensor(self, values: np.ndarray, size: int, fill: int = 0) -> Tensor:
-        """On the device. For a compiled step, it is padded to `size` with `fill`."""
+    def _packed(self, values_N: Ids, fill: int = 0) -> Tensor:
+        """On the device. In a fixed pass, it is padded with `fill`."""
         if self.fixed:
-            padding = np.full((size - len(values), *values.shape[1:]), fill, values.dtype)
-            values = np.concatenate([values, padding])
-        return self.carry.policy.tensor(values)
+            values_N = np.append(values_N, np.full(self.rows * self.width - len(values_N), fill))
+        return self.carry.policy.tensor(values_N)

@@ -8,25 +8,21 @@ import torch
 from torch import Tensor
 
 from baton.carry.base import Carry
+from baton.decode.graphs import Graphs
 from baton.model.attention import Selection
 
 
 class Cache:
-    """Each flat tensor has one more row at its end, which takes what padding writes."""
+    """Keys and values have one more row at their end, which takes what padding writes."""
 
-    def __init__(
-        self, carry: Carry, lanes: int, columns: int, window: int, keys: bool, compiled: bool
-    ) -> None:
+    def __init__(self, carry: Carry, lanes: int, columns: int, window: int, keys: bool) -> None:
         policy, config = carry.policy, carry.policy.model.config
         self.lanes, self.columns, self.window, self.slots = lanes, columns, window, carry.slots
         heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
         width = getattr(config, "head_dim", None) or policy.width // config.num_attention_heads
 
         def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-            tensor = torch.zeros(shape, dtype=dtype, device=policy.device)
-            if compiled:  # or a CUDA graph would copy it at every step. There is no public name.
-                torch._dynamo.mark_static_address(tensor)
-            return tensor
+            return torch.zeros(shape, dtype=dtype, device=policy.device)
 
         self.keys, self.values = (
             [
@@ -35,13 +31,14 @@ class Cache:
             ]
             for _ in range(2)
         )
-        self.state = zeros(lanes * self.slots + 1, policy.width)  # what the slots hold
+        self.state = zeros(lanes * self.slots, policy.width)  # what the slots hold
         # Last hidden states: the relay of each lane's window, and then its write slots' output.
-        self.kept = zeros(lanes * (window + self.slots) + 1, policy.width)
+        self.kept = zeros(lanes * (window + self.slots), policy.width)
+        self.graphs = Graphs()  # which hold the addresses of these keys and values
 
     @property
     def state_LSD(self) -> Tensor:
-        return self.state[:-1].view(self.lanes, self.slots, self.state.shape[1])
+        return self.state.view(self.lanes, self.slots, self.state.shape[1])
 
     @property
     def relay_LWD(self) -> Tensor:
@@ -52,7 +49,7 @@ class Cache:
         return self._kept_by_lane()[:, self.window :]
 
     def _kept_by_lane(self) -> Tensor:
-        return self.kept[:-1].view(self.lanes, self.window + self.slots, self.kept.shape[1])
+        return self.kept.view(self.lanes, self.window + self.slots, self.kept.shape[1])
 
     def copy_from(self, narrower: "Cache") -> None:
         """For when an observation turns out too long for the lanes."""

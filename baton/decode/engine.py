@@ -87,14 +87,11 @@ class _Generation:
     def __init__(self, engine: Engine, rows: list[Row], threads: ThreadPool | None) -> None:
         self.engine, self.policy, self.threads = engine, engine.carry.policy, threads
         rows = sorted(rows, key=lambda row: -len(row.trace.prompt))
-        carry, settings, longest = (
-            engine.carry,
-            engine.settings,
-            engine.longest(rows[0].trace.prompt),
-        )
+        carry, settings = engine.carry, engine.settings
+        longest = engine.longest(rows[0].trace.prompt)
         cache, lanes = engine.device.cache(carry, settings, len(rows), longest)
-        run_step = engine.device.stepper(carry, settings)
-        self.scheduler = Scheduler(carry, settings, cache, lanes, run_step, engine.relay_steps)
+        stepper = engine.device.stepper(carry, settings)
+        self.scheduler = Scheduler(carry, settings, cache, lanes, stepper, engine.relay_steps)
         self.observing: deque[tuple[Row, AsyncResult[str | None]]] = deque()
         self.at_boundary: list[Row] = []
         self.queued: deque[Row] = deque()

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -21,7 +22,10 @@ from baton.model.attention import similar_sizes
 from baton.model.layout import PADDING, Prefix
 from baton.trace import Chunk, Ids
 
-RunStep = Callable[[Cache, Batch, bool], Tensor]  # the last argument asks for the compiled step
+
+class Stepper(NamedTuple):
+    run: Callable[[Cache, Batch], Tensor]
+    most_fixed: int  # tokens; a pass with no more is padded, and replayed as a graph
 
 
 class Scheduler:
@@ -31,11 +35,11 @@ class Scheduler:
         settings: Decode,
         cache: Cache,
         lanes: int,
-        run_step: RunStep,
+        stepper: Stepper,
         relay_steps: int,
     ) -> None:
         self.carry, self.policy, self.settings = carry, carry.policy, settings
-        self.cache, self.run_step, self.relay_steps = cache, run_step, relay_steps
+        self.cache, self.stepper, self.relay_steps = cache, stepper, relay_steps
         self.table = Table(self.policy, cache.lanes, cache.columns)
         self.lanes = lanes  # how many of the cache's it uses
         self.rows: dict[int, Row] = {}  # by lane
@@ -106,7 +110,7 @@ class Scheduler:
     def _make_room(self, columns: int) -> None:
         if columns > (narrower := self.cache).columns:
             sizes = narrower.lanes, max(columns, 2 * narrower.columns), narrower.window
-            self.cache = Cache(self.carry, *sizes, bool(narrower.keys), self.settings.compile)
+            self.cache = Cache(self.carry, *sizes, bool(narrower.keys))
             self.cache.copy_from(narrower)
             self.table.widen(self.cache.columns)
 
@@ -114,8 +118,8 @@ class Scheduler:
         """Follow the row's finished chunk with write slots, in the pass that commits its end."""
         assert row.lane is not None
         self.table.append_write_slots(row.lane, self.carry.slots)
-        stop = self.table.end[row.lane] + self.carry.slots
-        self.spans[row.lane] = schedule.commit(self.committed[row.lane], stop)
+        stop = int(self.table.end[row.lane]) + self.carry.slots
+        self.spans[row.lane] = schedule.commit(int(self.committed[row.lane]), stop)
         self.running[row.lane], row.spans, row.writing = True, iter(()), True
 
     # Stepping
@@ -133,16 +137,15 @@ class Scheduler:
 
     def _run(self, lanes: Ids, whole: bool) -> None:
         table, span = self.table, Span(*self.spans[lanes].T)
+        small = len(lanes) * np.max(span.stop - span.start) <= self.stepper.most_fixed
         # Under block-causal attention a whole pass is a prompt's, which its group should share.
-        fixed = self.settings.compile and not (whole and self.policy.layout.block)
+        fixed = bool(small) and not (whole and self.policy.layout.block)
         one_pass = Pass(self.carry, table, self.cache, lanes, span, self.block, fixed)
         masked = one_pass.masked_RW
         self._offer_relays(one_pass)
         batch = one_pass.batch(self._uniform(lanes, masked.sum(1)), whole)
 
-        tokens, revealed, logp = (
-            self.run_step(self.cache, batch, fixed).cpu().numpy()[:, : len(lanes)]
-        )
+        tokens, revealed, logp = self.stepper.run(self.cache, batch).cpu().numpy()
 
         tokens, revealed = tokens.astype(np.int64), revealed > 0
         if (revealed.any(1) != masked.any(1)).any():
@@ -204,7 +207,7 @@ class Scheduler:
             table.logprobs[lane, window].copy(),
             length=int(table.end[lane] - start),
             state=row.state if self.carry.slots and row.trace.chunks else None,
-            relay_steps=row.reservoir.sampled(window.stop - start) if row.reservoir else [],
+            relay_steps=row.reservoir.sampled(int(window.stop - start)) if row.reservoir else [],
             observation=row.observation,
         )
 

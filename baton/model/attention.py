@@ -7,7 +7,7 @@ G sequences, Q queries, K keys, H heads, E head width.
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
@@ -81,6 +81,12 @@ class Attention:
         self.positions, self.tiles, self.store = positions_N, tiles, store
         self.outputs = outputs  # each token's place among the tiles' queries
         self.wanted = wanted  # the tokens whose last hidden states will be read, if they are few
+
+    @classmethod
+    def unmasked(cls, positions_N: Tensor) -> Self:
+        """One sequence, in which all sees all."""
+        every = slice(None)
+        return cls(positions_N, [Tile(1, every, every, None)], every)
 
     def __call__(
         self, layer: int, q_NHE: Tensor, k_NHE: Tensor, v_NHE: Tensor, scale: float, window: Any

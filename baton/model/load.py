@@ -11,6 +11,7 @@ from baton.config.schema import Config
 from baton.errors import UserError
 from baton.formats import Json
 from baton.model import lora, scratch, stock
+from baton.model.attention import attend
 from baton.model.card import locate, read_card
 from baton.model.families import Family, family_of
 from baton.model.last_layer import LastLayer
@@ -102,7 +103,6 @@ def place(policy: Policy, module: nn.Module, training: bool) -> None:
 
 
 def checkpoint_activations(model: Any) -> None:
-    """For learners alone: its hooks would keep a sampler's step from being compiled."""
     renamed = getattr(model, "activation_checkpointing_enable", None)  # 5.17 has the older name
     options = {"use_reentrant": False, "preserve_rng_state": False}
     if renamed:
@@ -111,6 +111,17 @@ def checkpoint_activations(model: Any) -> None:
         model.gradient_checkpointing_enable(options)
     for layer in layers_of(model):
         layer.training = True  # for the layer alone, so that dropout stays off
+
+
+def compile_layers(model: Any) -> None:
+    """The layers share their compiled code, which serves any number of tokens.
+
+    Attention stays outside it, as its shapes keep changing, and so does the last layer's shortcut.
+    """
+    transformers.AttentionInterface.register("baton", torch.compiler.disable(attend))
+    for layer in layers_of(model)[:-1]:
+        for part in layer.children():  # in a checkpointed layer as a whole, nothing would compile
+            part.compile(dynamic=True)
 
 
 def take_shortcuts(policy: Policy) -> None:

@@ -18,7 +18,7 @@ from baton.model.policy import CARRY, Policy
 from baton.model.weights import write_weights
 
 CARRY_FILE = "carry.safetensors"
-NOT_BROUGHT = {"batch_tokens", "ignore_eos", "compile"}  # they say how it was run
+NOT_BROUGHT = {"batch_tokens", "ignore_eos", "graphs", "compile"}  # they say how it was run
 
 
 def save_policy(

@@ -19,7 +19,7 @@ from baton.cluster.placement import Line, Rank
 from baton.config.schema import Config
 from baton.config.training import LearnerSettings, Training
 from baton.formats import Json
-from baton.model.load import checkpoint_activations
+from baton.model.load import checkpoint_activations, compile_layers
 from baton.model.replica import Manifest, Shard, held_as, pack
 from baton.model.save import save_policy
 from baton.model.weights import read_tensors
@@ -67,6 +67,8 @@ class Learner:
         if config.learner.checkpoint_activations:
             checkpoint_activations(self.policy.model)
         self.group = _process_group(config, rank)(self.policy, rank)
+        if config.learner.compile:
+            compile_layers(self.policy.model)
         self.optimizer = Optimizer(self.policy.trainable(), settings)
         self.end = End(self.policy.device)
         # More to checkpoint: a snapshot of the weights, and any tensors, numbers and containers.

@@ -42,7 +42,7 @@ def learner_memory(
     config: Config, model: StandIn, prompt: int, rehearsal: Rehearsal, every_layer: bool = False
 ) -> Memory:
     """Of one of `learner.count`, with prompts of `prompt` tokens."""
-    rank = Rank(0, config.learner.count)
+    config, rank = config.updated({"learner.compile": False}), Rank(0, config.learner.count)
 
     def rehearse(carry: Carry, meter: Meter) -> Learner:
         learner, step = rehearsal(config, carry, rank, prompt)

@@ -16,8 +16,7 @@ from torch import Tensor, nn
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor, Shard, distribute_tensor
 
-from baton.errors import UserError
-from baton.model.attention import Attention, Tile
+from baton.model.attention import Attention
 from baton.model.load import place
 from baton.model.policy import Policy, layers_of
 from baton.model.tape import Tape
@@ -57,7 +56,7 @@ class Lockstep(Tape):
                 self.unwind()
                 continue
             token = self.policy.tensor(np.zeros(1, np.int64))
-            alone = Attention(token, [Tile(1, slice(1), slice(1), None)], slice(1))
+            alone = Attention.unmasked(token)
             with torch.set_grad_enabled(turn == Turn.FORWARD_WITH_GRADIENT):
                 x = self.policy.embed(token).detach()
                 self._run(lambda x, alone=alone: self.policy.stock_forward(x, alone), x)  # type: ignore[misc]
@@ -91,8 +90,6 @@ class Sharded(DataParallel):
     def _place(self) -> None:
         """A layer at a time, so that no rank ever holds the whole model."""
         policy, layers = self.policy, layers_of(self.policy.model)
-        if any(not parameter.ndim for parameter in policy.carry.parameters()):
-            raise UserError("learner.fsdp cannot split a parameter of no dimensions. Give it one.")
         self.mesh = dist.init_device_mesh(policy.device.type, (self.world_size,))
         precision = MixedPrecisionPolicy(policy.dtype, torch.float32, cast_forward_inputs=False)
         options: Any = {"mesh": self.mesh, "mp_policy": precision}

@@ -13,12 +13,13 @@ from rl.check import Finding
 
 PARTS = {
     "numbers": "rl.check.numbers:numbers",
-    "compile": "rl.check.numbers:compiled",
+    "graphs": "rl.check.numbers:graphs",
     "broadcast": "rl.check.broadcast:broadcast",
     "speed": "rl.check.speed:speed",
+    "compile": "rl.check.numbers:compiled",
     "compiled-speed": "rl.check.speed:compiled_speed",
 }
-QUICK = list(PARTS)[:-1]
+QUICK = list(PARTS)[:-2]
 
 
 def findings(part: str, device: str) -> Iterator[Finding]:
@@ -33,7 +34,7 @@ def findings(part: str, device: str) -> Iterator[Finding]:
 
 def main() -> Iterator[str]:
     parser = cli.PlainParser("rl.check", __doc__)
-    parts = f"of {', '.join(PARTS)}. By default, all but the last, which compiles for minutes"
+    parts = f"of {', '.join(PARTS)}. By default, all but the last two, which compile"
     parser.add_argument("parts", nargs="*", default=QUICK, metavar="PART", help=parts)
     parser.add_argument("--cpu", action="store_true", help="try the checks on a CPU, at small size")
     arguments, began = parser.parse_args(), time.monotonic()

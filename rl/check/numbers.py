@@ -125,13 +125,17 @@ def gradients(model: StandIn, config: Config, device: str, groups: list[Group]) 
     return [gradient(learner, partial(learner.learn, 0, groups)), gradient(*taught)]
 
 
-def compare(model: StandIn, config: Config, device: str) -> tuple[bool, str]:
+def compare(
+    model: StandIn, config: Config, device: str, compiled: bool = False
+) -> tuple[bool, str]:
+    tested = config.updated({"decode.compile": compiled, "learner.compile": compiled})
     traces = decode(model, config, "cpu")
-    agreeing, groups = agreement(decode(model, config, device), traces), groups_of(traces)
+    agreeing, groups = agreement(decode(model, tested, device), traces), groups_of(traces)
     passed, figures = agreeing >= AGREEING, f"{agreeing:.0%} of traces agree"
     wanted = gradients(model, config, "cpu", groups)
     for precision, most in GRADIENT_ERROR.items():
-        rounded = config.updated({"precision": precision})
+        torch.compiler.reset()  # or it would run out of variants, and quietly stop compiling
+        rounded = tested.updated({"precision": precision})
         pairs = zip(gradients(model, rounded, device, groups), wanted, strict=True)
         errors = [float((found - right).norm() / right.norm()) for found, right in pairs]
         if precision == "bf16" and config.sft.objective == "unrolled":
@@ -146,20 +150,30 @@ def numbers(device: str) -> Checks:
         yield name, partial(compare, model, config, device)
 
 
-def compiled(device: str) -> Checks:
-    def check(block: int) -> tuple[bool, str]:
-        kind = {"carry.kind": "registers+relay", "causal_block": block}
-        model, config = dense(), small(kind | {"decode.cache": "dual"})
-        carry = carry_of(model, config, device)
-        Replica(carry.policy)
-        fixed = Engine(carry, config.sampling.model_copy(update={"compile": True}))
-        engines, shares = (fixed, Engine(carry, config.sampling)), []
-        for _ in range(3):  # a CUDA graph is warmed up, recorded, and only then replayed
-            rngs = ([np.random.default_rng(n) for n in range(SAMPLES)] for _ in engines)
-            traces = (e.generate(PROMPTS * 2, r) for e, r in zip(engines, rngs, strict=True))
-            shares.append(agreement(*traces))
-            carry.policy.model.lm_head.weight.data.mul_(1.5)  # as a new weight version does
-        return min(shares) >= AGREEING, f"{min(shares):.0%} of traces agree with the eager step's"
+def replayed(model: StandIn, changes: dict[str, Any], device: str) -> tuple[bool, str]:
+    """Decoding with graphs against decoding without, as the weights change."""
+    config = small({"carry.kind": "registers+relay", "decode.cache": "dual"} | changes)
+    carry = carry_of(model, config, device)
+    Replica(carry.policy)
+    both = [config.sampling.model_copy(update={"graphs": on}) for on in (True, False)]
+    engines, shares = [Engine(carry, settings) for settings in both], []
+    for _ in range(3):
+        rngs = ([np.random.default_rng(n) for n in range(2 * SAMPLES)] for _ in engines)
+        traces = (e.generate(PROMPTS * SAMPLES, r) for e, r in zip(engines, rngs, strict=True))
+        shares.append(agreement(*traces))
+        carry.policy.model.model.layers[0].self_attn.v_proj.weight.data.mul_(-1.5)
+    cache, _ = engines[0].device.cache(carry, both[0], rows=1, columns=1)  # the one that it used
+    figures = f"{len(cache.graphs.recorded)} recorded, and {min(shares):.0%} of traces agree"
+    return min(shares) >= AGREEING, figures
 
-    yield "the compiled step", partial(check, 0)
-    yield "the compiled step, block-causal", partial(check, 4)
+
+def graphs(device: str) -> Checks:
+    yield "CUDA graphs", partial(replayed, dense(), {}, device)
+    yield "CUDA graphs, block-causal", partial(replayed, dense(), {"causal_block": 4}, device)
+    yield "CUDA graphs, with experts", partial(replayed, mixture(), {"causal_block": 4}, device)
+
+
+def compiled(device: str) -> Checks:
+    settings = {"carry.kind": "registers", "causal_block": 4, "lora.rank": 8}
+    config = small(settings | {"learner.checkpoint_activations": True})
+    yield "compiled layers", partial(compare, dense(), config, device, compiled=True)

@@ -25,6 +25,7 @@ LAYOUTS: dict[str, dict[str, Any]] = {
     "the paper's layout": {},
     "the dual cache": {"decode.cache": "dual"},
     "block-causal": {"causal_block": 32},
+    "block-causal, with graphs": {"causal_block": 32, "decode.graphs": True},
 }
 
 
@@ -55,15 +56,15 @@ def rollouts(device: str, more: dict[str, Any]) -> tuple[bool, str]:
     prompts = list(tasks.repeat(config.rl.group_size, axis=0))
     engine = Engine(carry, config.sampling)
     generate = partial(engine.generate, prompts, [rng] * len(prompts))
-    if config.decode.compile:
-        generate()
+    if config.decode.graphs or config.decode.compile:
+        generate()  # which records or compiles
     took = seconds(generate)
     tokens = len(prompts) * CHUNKS * config.decode.chunk_size
     return True, f"{tokens / took:,.0f} tokens/s for {len(prompts)} rows, {peak_memory_gb():.1f} GB"
 
 
-def learning(device: str) -> tuple[bool, str]:
-    model, config = workload(device, {"lora.rank": 128})
+def learning(device: str, more: dict[str, Any]) -> tuple[bool, str]:
+    model, config = workload(device, {"lora.rank": 128} | more)
     planned = learner_memory(config, model, PROMPT, rehearsal).peak / 1e9
     _, step = rehearsal(config, model.carry(config, device), SINGLE, PROMPT)
     finite = not step()["skipped_updates"]
@@ -74,9 +75,10 @@ def learning(device: str) -> tuple[bool, str]:
 def speed(device: str) -> Checks:
     for name, more in LAYOUTS.items():
         yield f"rollouts, {name}", partial(rollouts, device, more)
-    yield "an RL update with LoRA", partial(learning, device)
+    yield "an RL update with LoRA", partial(learning, device, {})
 
 
 def compiled_speed(device: str) -> Checks:
-    more = LAYOUTS["block-causal"] | {"decode.compile": True}
-    yield "rollouts, block-causal and compiled", partial(rollouts, device, more)
+    more = LAYOUTS["block-causal, with graphs"] | {"decode.compile": True}
+    yield "rollouts, block-causal, with graphs and compiled", partial(rollouts, device, more)
+    yield "an RL update with LoRA, compiled", partial(learning, device, {"learner.compile": True})
