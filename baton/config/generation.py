@@ -68,7 +68,7 @@ class Decode(Section):
     batch_tokens: Adjustable[PositiveInt] = 16384
     """Most positions, prompts included, that are decoded together."""
     graphs: Adjustable[bool] = False
-    """Replay the model's small passes as CUDA graphs, which skips its hooks. Never run on a GPU."""
+    """Replay the model's small passes as CUDA graphs, which skips its hooks. Untested on a GPU."""
     compile: Adjustable[bool] = False
     """Fuse each layer's small kernels with `torch.compile`, in the workers."""
 

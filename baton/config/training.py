@@ -122,7 +122,7 @@ class Rollout(Placement):
     timeout: Adjustable[PositiveFloat] = 1800
     """Seconds without an answer, after which a worker is replaced and its work is redone."""
     broadcast: Adjustable[bool] = False
-    """Send weights to the workers by a collective, unless they run ahead. Never run on a GPU."""
+    """Send weights to the workers by a collective, unless they run ahead. Untested on a GPU."""
 
 
 class LearnerSettings(Placement):

@@ -1,6 +1,6 @@
 """CUDA graphs: record a pass's kernels once for each shape, and from then on launch them as one.
 
-Python takes as long to launch a small pass's kernels as the GPU takes to run a large one's.
+In a small pass, the GPU may run each kernel sooner than Python can launch the next.
 """
 
 import warnings
@@ -14,7 +14,7 @@ from torch import Tensor
 from baton.model.attention import Attention
 from baton.model.policy import Policy
 
-MOST_WORK = 2**34  # tokens × width². Past this the GPU is the slower, and padding would only cost.
+MOST_WORK = 2**34  # tokens × width². An estimate of where the GPU stops waiting for Python.
 
 
 def most_replayed_tokens(policy: Policy) -> int:
