@@ -1,6 +1,6 @@
 """Tasks and their graded samples: the values that envs and the training loops exchange."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -59,6 +59,11 @@ def by_source(groups: Iterable[Group]) -> dict[str, list[Group]]:
         if group.task.source is not None:
             found.setdefault(group.task.source, []).append(group)
     return found
+
+
+def each_source(groups: Sequence[Group]) -> list[list[Group]]:
+    """The groups, split by source. A run that mixes nothing has one."""
+    return [*by_source(groups).values()] or [list(groups)]
 
 
 class Grader(Protocol):

@@ -1,5 +1,7 @@
 """The carries on LongArithmetic after SFT, and what the registers hold."""
 
+from typing import get_args
+
 import torch
 
 from baton.carry.history import History
@@ -9,6 +11,7 @@ from baton.model.replica import Replica
 from baton.resolve import resolve
 from baton.rollout.request import Request
 from baton.rollout.worker import Worker
+from baton.trace import Intervention
 from benchmarks.cells import each_seed, evaluate, over_seeds, run, spread
 from benchmarks.table import show
 from envs.setup import open_env, open_tasks
@@ -17,7 +20,7 @@ from rl.diagnostics import probes
 
 RECIPE = "long-arithmetic"
 KINDS = ("registers", "registers+relay", "memory", "text", "context")
-INTERVENTIONS = ("reset", "noise", "swap")
+INTERVENTIONS = get_args(Intervention)
 FACTS = {"running total": "r", "final answer": "r", "next operation": "accuracy"}
 TOTALS = (1, 3)  # the last four tokens of a chunk hold two, so three tell `text` from the rest
 CASES = [*((kind, 1) for kind in KINDS), ("registers", 3), ("text", 3)]

@@ -153,6 +153,5 @@ def padding(shape):
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (reference, shapes, lengths, overheads, padding)}
-    chosen, size = arguments(__doc__, parts)
-    for part in chosen:
-        part(size)
+    for part in arguments(__doc__, parts):
+        part(Shape())

@@ -24,6 +24,7 @@ from benchmarks.workload import (
     DEVICE,
     FOLDER,
     REFERENCE,
+    Shape,
     arguments,
     folder,
     limit,
@@ -167,6 +168,5 @@ def memory(shape):
 
 
 if __name__ == "__main__":
-    chosen, size = arguments(__doc__, {"rl": rl_step, "sft": sft_step, "memory": memory})
-    for part in chosen:
-        part(size)
+    for part in arguments(__doc__, {"rl": rl_step, "sft": sft_step, "memory": memory}):
+        part(Shape())

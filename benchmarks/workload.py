@@ -52,7 +52,7 @@ BLOCK = 32
 def arguments(description, parts):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"of: {', '.join(parts)}")
-    return [parts[name] for name in parser.parse_args().parts], Shape()
+    return [parts[name] for name in parser.parse_args().parts]
 
 
 @cache

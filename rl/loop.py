@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from baton.formats import Json
 from baton.rollout.pool import Job
 from baton.rollout.request import Request
-from baton.task import Group, Task, by_source
+from baton.task import Group, Task, each_source
 from baton.train.stage import Stage
 from rl.advantages import advantages_of
 from rl.metrics import Watch, rollout_metrics
@@ -46,7 +46,7 @@ def steps(stage: "Stage[RlLearner]", training_task: Callable[[int], Task]) -> It
         watch.observe(step + 1, metrics)
         groups = ([*filter(differs, sampled)] or sampled)[:count] if settings.resample else sampled
         if step % STEPS_BETWEEN_SAMPLES == 0:
-            shown = [max(own, key=differs) for own in by_source(groups).values() or [groups]]
+            shown = [max(own, key=differs) for own in each_source(groups)]
             advantages = [x for group in shown for x in advantages_of(group, stage.config).tolist()]
             stage.log_samples(step + 1, shown, advantages)
         with stage.learners.updating(step) as learner:

@@ -14,7 +14,7 @@ from baton.rollout.evaluation import sample_rows, summarise
 from baton.rollout.pool import Pool
 from baton.store.directory import METRICS, SAMPLES, SUMMARY, RunDirectory
 from baton.store.tracking import Tracker
-from baton.task import Group, Task, by_source
+from baton.task import Group, Task, each_source
 from baton.terminal import note, progress
 from baton.train import scores
 from baton.train.learner_group import LearnerGroup
@@ -143,7 +143,7 @@ def _examples(groups: Sequence[Group]) -> list[Group]:
     def solved_first(some: Sequence[Group]) -> list[Group]:
         return sorted(some, key=lambda group: not group.grades[0].correct)
 
-    sources = [*by_source(groups).values()] or [list(groups)]
+    sources = each_source(groups)
     count, chosen = max(1, SHOWN // len(sources)), []
     for ranked in map(solved_first, sources):
         chosen += ranked[:count] + ranked[count:][-count:]

@@ -134,7 +134,8 @@ def compare(
     passed, figures = agreeing >= AGREEING, f"{agreeing:.0%} of traces agree"
     wanted = gradients(model, config, "cpu", groups)
     for precision, most in GRADIENT_ERROR.items():
-        torch.compiler.reset()  # or it would run out of variants, and quietly stop compiling
+        if compiled:
+            torch.compiler.reset()  # or it would run out of variants, and quietly stop compiling
         rounded = tested.updated({"precision": precision})
         pairs = zip(gradients(model, rounded, device, groups), wanted, strict=True)
         errors = [float((found - right).norm() / right.norm()) for found, right in pairs]
